@@ -1,0 +1,3 @@
+from qdist.cli import main
+
+raise SystemExit(main())

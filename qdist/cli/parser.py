@@ -1,0 +1,106 @@
+"""The commands and their flags. Each flag is a keyword of the function that the command calls."""
+
+import argparse
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, NoReturn
+
+from qdist import __version__
+from qdist.errors import QdistError
+
+_FLAGS: dict[str, dict[str, Any]] = {
+    "conditions": {"metavar": "X.npy", "help": "an array with one row of conditions for each state"},
+    "format": {"metavar": "NAME", "help": "the file format"},
+    "model": {"metavar": "NAME", "help": "a built-in model, or module:Class"},
+    "overwrite": {"action": "store_true", "help": "replace FILE if it exists"},
+    "povm": {"metavar": "NAME", "help": "pauli6, tetrahedral, or a fixed basis such as Z"},
+    "ranks": {"metavar": "N", "type": int, "help": "training processes on this machine (default: 1)"},
+    "seed": {"metavar": "S", "type": int, "help": "of all random numbers (default: 0)"},
+    "shots": {"metavar": "M", "type": int, "help": "for each state"},
+    "test-fraction": {
+        "metavar": "F",
+        "type": float,
+        "help": "the last share of the conditions is the test split",
+    },
+    "workers": {"metavar": "N", "type": int, "help": "Ray actors (default: one a GPU, or else one a CPU)"},
+    # A file keeps its place among the others as a Path.
+    "observable": {
+        "dest": "observables",
+        "action": "append",
+        "metavar": "SUM",
+        "help": "as in 'X0 Y1 - 0.5 Z2'",
+    },
+    "observables": {"action": "append", "type": Path, "metavar": "FILE", "help": "one observable a line"},
+    "subsystem": {
+        "dest": "subsystems",
+        "action": "append",
+        "metavar": "0,1,2",
+        "help": "for its Rényi-2 entropy",
+    },
+    "subsystems": {"action": "append", "type": Path, "metavar": "FILE", "help": "one subsystem a line"},
+}
+_PROPERTIES = "observable observables subsystem subsystems overwrite"
+
+# name: (what it does, positional arguments, flags, what --out is)
+COMMANDS = {
+    "run": ("generate, train and evaluate", "recipe", "model workers ranks", "DIR"),
+    "generate": ("simulate a recipe's shots", "recipe", "conditions shots seed workers", "DATASET"),
+    "import": ("read other people's files", "paths+", "format test-fraction povm", "DATASET"),
+    "export": ("write a dataset as one file", "dataset", "format overwrite", "FILE"),
+    "verify": ("check every shard against the manifest", "dataset", "", None),
+    "train": ("train a model on a dataset", "dataset", "model ranks", "RUN"),
+    "sample": ("draw records from a trained model", "run", "conditions shots! seed workers", "DATASET"),
+    "estimate": ("classical shadows of a dataset", "dataset", _PROPERTIES, "FILE"),
+    "predict": (
+        "a model's estimate, with model error",
+        "run",
+        f"conditions shots seed workers {_PROPERTIES}",
+        "FILE",
+    ),
+    "evaluate": ("compare runs on a dataset's test split", "runs+ dataset", "workers", "DIR"),
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        if "unrecognized arguments: -" in message:
+            flag = message.split(": ", 1)[1].split()[0].partition("=")[0]
+            close = get_close_matches(flag, self._option_string_actions, n=1)
+            message += f"; did you mean {close[0]}?" if close else ""
+        raise QdistError(f"{message}{'' if message.endswith('?') else ';'} see `{self.prog} --help`.")
+
+
+def main_parser() -> argparse.ArgumentParser:
+    listing = "\n".join(f"  {name:10}{summary}" for name, (summary, *_) in COMMANDS.items())
+    parser = _Parser(
+        prog="qdist",
+        usage="qdist COMMAND ARGUMENT... [key=value ...]",
+        description=f"Learn quantum states from measurement data.\n\ncommands:\n{listing}",
+        epilog="Start with: qdist run quickstart --out out/quickstart",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"qdist {__version__}")
+    return parser
+
+
+def command_parser(command: str, *, optional: bool = False) -> argparse.ArgumentParser:
+    """With `optional`, as in a launch script, any argument may be left out."""
+    summary, positionals, flags, out = COMMANDS[command]
+    parser = _Parser(
+        prog=f"qdist {command}",
+        description=f"{summary.capitalize()}.",
+        epilog="Settings follow as key=value words; docs/reference.md lists them.",
+        argument_default=argparse.SUPPRESS,
+        allow_abbrev=False,
+    )
+    for name in positionals.split():
+        several: dict[str, Any] = {"nargs": "+"} if name.endswith("+") else {"nargs": "?"} if optional else {}
+        parser.add_argument(name.rstrip("+"), metavar=name.removesuffix("s+").upper(), **several)
+    for flag in flags.split():
+        parser.add_argument(
+            f"--{flag.rstrip('!')}", required=flag.endswith("!") and not optional, **_FLAGS[flag.rstrip("!")]
+        )
+    if out:
+        parser.add_argument("--out", metavar=out, required=not optional, help="where the result goes")
+    parser.add_argument("--local_rank", help=argparse.SUPPRESS)  # DeepSpeed's launcher passes it
+    return parser

@@ -1,0 +1,22 @@
+"""Other people's files, in and out, and the one table of their names."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from qdist.errors import QdistError
+from qdist.extensions import look_up
+from qdist.formats.base import Format
+
+FORMATS = {"npz": "qdist.formats.npz:Npz", "huang-lattice": "qdist.formats.huang_lattice:HuangLattice"}
+
+
+def format_named(name: str) -> Format:
+    return look_up("format", name, FORMATS, Format)()
+
+
+def recognise(paths: Sequence[Path]) -> str:
+    """The name of the one format that all these files are in."""
+    fitting = [name for name in FORMATS if all(map(format_named(name).recognises, paths))]
+    if len(fitting) != 1:
+        raise QdistError(f"cannot tell the format of {paths[0]}; give --format, one of {', '.join(FORMATS)}.")
+    return fitting[0]

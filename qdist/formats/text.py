@@ -1,0 +1,44 @@
+"""Tables of numbers in text files, as people save them."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from qdist.errors import QdistError
+from qdist.files import read_text
+
+_SEPARATORS = str.maketrans(dict.fromkeys(',;|"', " "))
+_DECIMAL_COMMA = re.compile(r"^[^.,]*\d,\d[^.]*$")
+
+
+def split_lines(path: Path) -> Iterator[tuple[int, list[str], str]]:
+    """Each line's number, words and text. Words end at white space, commas or semicolons, and lines at #."""
+    for number, line in enumerate(read_text(path).splitlines(), 1):
+        if words := line.partition("#")[0].translate(_SEPARATORS).split():
+            yield number, words, line
+
+
+def read_numbers(path: Path, columns: int | None = None) -> np.ndarray:
+    """A table (rows, columns). Title or header lines above the numbers are passed over."""
+    rows: list[list[float]] = []
+    for number, words, line in split_lines(path):
+        try:
+            row = [float(word) for word in words]
+        except ValueError:
+            if not rows and not all(word[-1].isdigit() and not word[0].isalpha() for word in words[:2]):
+                continue
+            raise QdistError(
+                f"{path}, line {number}: {line.strip()!r:.50} is not a row of numbers; mend it."
+            ) from None
+        columns = columns or len(row)
+        if len(row) != columns:
+            hint = "write decimals with a point" if _DECIMAL_COMMA.match(line) else "mend or remove that line"
+            raise QdistError(
+                f"{path}, line {number}: {len(row)} values where {columns} are expected; {hint}."
+            )
+        rows.append(row)
+    if not rows:
+        raise QdistError(f"{path} holds no numbers; restore it, or remove it.")
+    return np.array(rows)

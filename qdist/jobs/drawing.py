@@ -1,0 +1,107 @@
+"""Drawing a trained model's samples, and streaming them into the estimator."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+from tqdm.auto import tqdm
+
+from qdist.errors import QdistError
+from qdist.pool import map_on_pool
+from qdist.seeds import Stream, stream
+from qdist.settings import Settings
+from qdist.shadows.estimator import ShadowEstimator, Tally
+from qdist.shadows.properties import Estimates
+from qdist.shards.manifest import Block
+from qdist.shards.writer import BLOCK_SHOTS, MAX_SHOTS
+from qdist.training.runs import Run
+
+_SMALL_JOB_TOKENS = 200_000
+"""Fewer than this are drawn sooner than a cluster starts."""
+
+
+class DrawSettings(Settings):
+    sampler: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies it)
+    """Changes to the model's `sampler` settings."""
+    bfloat16: bool | None = None
+    """By default, where the hardware has it."""
+    seed: int = Field(0, ge=0)
+
+
+class ModelShots:
+    """A model, loaded once, that draws any block of any of these conditions."""
+
+    def __init__(self, run: Run, conditions: np.ndarray, settings: DrawSettings) -> None:
+        from qdist.devices import default_device, has_bfloat16
+
+        self.conditions, self.settings, self.device = conditions, settings, default_device()
+        self.model = run.load_model(settings.sampler).to(self.device)
+        self.bfloat16 = has_bfloat16(self.device) if settings.bfloat16 is None else settings.bfloat16
+
+    def shots(self, condition: int, start: int, count: int) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        import torch
+
+        from qdist.devices import precision
+
+        seed = int(stream(self.settings.seed, Stream.SAMPLES, condition, start).integers(1 << 62))
+        row = torch.tensor(self.conditions[condition], dtype=torch.float32, device=self.device)
+        with torch.inference_mode(), precision(self.device, self.bfloat16):
+            drawn = self.model.sample(row, count, torch.Generator(self.device).manual_seed(seed))
+        if drawn.shape != (count, self.model.space.sites):
+            raise QdistError(
+                f"the model's sample() returned shape {tuple(drawn.shape)}; it must return (shots, sites)."
+            )
+        return self.model.space.check_records(drawn.cpu().numpy(), "the model's sample"), {}
+
+
+def sampled_estimates(
+    run: Run,
+    conditions: np.ndarray,
+    sizes: Sequence[Sequence[int]],
+    estimator: ShadowEstimator,
+    settings: DrawSettings,
+    workers: int | None,
+) -> list[list[Estimates]]:
+    """For each condition, the estimates from its first n samples, for each n of its rising `sizes`.
+
+    Samples are tallied where they are drawn and never stored, so memory does not grow with their number.
+    """
+    total = sum(row[-1] for row in sizes)
+    if total > MAX_SHOTS:
+        raise QdistError(f"{total:,} samples is past the limit of {MAX_SHOTS:,}; ask for fewer.")
+    blocks = [
+        Block(condition=condition, start=start, shots=stop - start)
+        for condition, row in enumerate(sizes)
+        for start, stop in pairwise(sorted({*range(0, row[-1], BLOCK_SHOTS), *row}))
+    ]
+    source, work = partial(ModelShots, run, conditions, settings), partial(_tally, estimator)
+    if workers is None and total * run.space.sites <= _SMALL_JOB_TOKENS:
+        here = source()
+        tallies: Any = (work(here, block) for block in blocks)
+    else:
+        tallies = map_on_pool(source, work, blocks, workers)
+    found: list[list[Estimates]] = [[] for _ in sizes]
+    with (
+        closing(tallies),
+        tqdm(desc="sample", total=total, unit="shot", unit_scale=True, delay=1, smoothing=0) as bar,
+    ):
+        for block, tally in _running_sums(blocks, tallies):
+            bar.update(block.shots)
+            if tally.shots in sizes[block.condition]:
+                found[block.condition].append(estimator.finish(tally))
+    return found
+
+
+def _running_sums(blocks: list[Block], tallies: Iterator[Tally]) -> Iterator[tuple[Block, Tally]]:
+    total = None
+    for block, tally in zip(blocks, tallies, strict=True):
+        total = total + tally if total and block.start else tally
+        yield block, total
+
+
+def _tally(estimator: ShadowEstimator, source: ModelShots, block: Block) -> Tally:
+    return estimator.tally(source.shots(block.condition, block.start, block.shots)[0])

@@ -1,0 +1,110 @@
+"""Who may write to an --out: nothing is ever written over another job's work or the user's files."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from qdist.errors import QdistError
+from qdist.files import PARTIAL, write_file
+
+PathLike = str | os.PathLike[str]
+STAMP = "job.json"
+_LOCK = ".lock"
+
+
+def output_path(out: PathLike) -> Path:
+    if "://" in os.fspath(out):
+        raise QdistError(f"--out {out} is a URL; give a folder on a local or shared disk.")
+    path = Path(out).expanduser().absolute()
+    if "runtime_resources" in path.parts and "working_dir_files" in path.parts:
+        raise QdistError(
+            f"--out {out} lies in the Ray job's temporary copy and would be lost; give an absolute path."
+        )
+    if not (parent := next(parent for parent in path.parents if parent.exists())).is_dir():
+        raise QdistError(f"--out {out} lies under {parent}, which is a file; choose another.")
+    return path
+
+
+def output_file(out: PathLike, overwrite: bool) -> Path:
+    path = output_path(out)
+    if path.is_dir() or (path.exists() and not overwrite):
+        remedy = "name a file" if path.is_dir() else "choose another name, or add --overwrite"
+        raise QdistError(f"--out {out} already exists; {remedy}.")
+    return path
+
+
+@dataclass(frozen=True)
+class OutputFolder:
+    """A folder that is free, or that holds the finished or unfinished work of the job with this `identity`."""
+
+    path: Path
+    identity: Mapping[str, Any]
+
+    @classmethod
+    def checked(cls, out: PathLike, identity: Mapping[str, Any]) -> "OutputFolder":
+        folder = cls(output_path(out), json.loads(json.dumps(identity)))
+        folder._refuse_if_occupied()
+        return folder
+
+    @contextmanager
+    def claimed(self) -> Iterator[Path]:
+        """Hold the folder against other jobs. The system frees the lock when its holder dies."""
+        created = [path for path in (self.path, *self.path.parents) if not path.exists()]
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.path / _LOCK, timeout=0)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise QdistError(
+                f"another job is writing to {self.path}; wait for it, or choose another --out."
+            ) from None
+        try:
+            self._refuse_if_occupied()
+            for leftover in self.path.rglob(f"*{PARTIAL}"):
+                leftover.unlink()
+            if not (self.path / STAMP).exists():
+                write_file(self.path / STAMP, json.dumps(self.identity, indent=1))
+            yield self.path
+        except QdistError:
+            if created and {file.name for file in created[-1].rglob("*") if file.is_file()} <= {STAMP, _LOCK}:
+                shutil.rmtree(created[-1])  # a refusal leaves no trace
+            raise
+        finally:
+            (self.path / _LOCK).unlink(missing_ok=True)
+            lock.release()
+
+    def _refuse_if_occupied(self) -> None:
+        if not self.path.exists():
+            return
+        if self.path.is_dir() and all(
+            f.name == _LOCK or f.name.startswith(f"{STAMP}.") for f in self.path.iterdir()
+        ):
+            return
+        try:
+            change = _difference(json.loads((self.path / STAMP).read_bytes()), self.identity)
+        except (OSError, ValueError):
+            raise QdistError(
+                f"--out {self.path} is occupied by other files; choose a new or empty folder."
+            ) from None
+        if change:
+            raise QdistError(
+                f"--out {self.path} holds another job ({change}); choose another --out, or remove it."
+            )
+
+
+def _difference(there: Any, here: Any, key: str = "") -> str | None:
+    if there == here:
+        return None
+    if isinstance(there, dict) and isinstance(here, dict):
+        changes = (_difference(there.get(k), here.get(k), f"{key}.{k}".lstrip(".")) for k in here | there)
+        return next(filter(None, changes), None)
+    if key.endswith("sha256"):
+        return f"its {key.removesuffix('_sha256').replace('_', ' ')} is not the same"
+    return f"{key} is {there!r:.40} there and {here!r:.40} here"

@@ -1,0 +1,50 @@
+"""Finding and reading recipe files."""
+
+import os
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from qdist.errors import QdistError, unknown
+from qdist.files import read_text
+from qdist.jobs.outputs import PathLike
+from qdist.settings import Overrides, merge
+
+RUN_KEYS = ("model_name", "model", "train", "evaluate")
+"""What a recipe may say for `qdist run`, beyond the simulation."""
+
+
+def shipped_recipes() -> dict[str, Path]:
+    package = Path(str(files("qdist")))
+    # A wheel carries them inside the package, and a checkout beside it.
+    folder = package / "recipes" if (package / "recipes").is_dir() else package.parent / "datasets"
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+def read_recipe(recipe: PathLike | Overrides) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A recipe's keys for the simulation, and those for `qdist run`, from its name, its path or a mapping."""
+    if isinstance(recipe, str | os.PathLike):
+        shipped, name = shipped_recipes(), os.fspath(recipe)
+        path = shipped.get(name.lower(), Path(name).expanduser())
+        if not path.is_file():
+            raise unknown("recipe", name, shipped, ", or give the path of a YAML file")
+        try:
+            recipe = yaml.safe_load(read_text(path))
+        except yaml.YAMLError as error:
+            mark = getattr(error, "problem_mark", None)
+            where = f", line {mark.line + 1}" if mark else ""
+            raise QdistError(
+                f"{path}{where} is not valid YAML ({getattr(error, 'problem', 'bad character')}); mend it."
+            ) from None
+        if not isinstance(recipe, dict):
+            raise QdistError(f"{path} must hold `key: value` lines, starting with `family:`.")
+    return split_keys(recipe)
+
+
+def split_keys(settings: Overrides | None) -> tuple[dict[str, Any], dict[str, Any]]:
+    given = merge(settings)
+    return {k: v for k, v in given.items() if k not in RUN_KEYS}, {
+        k: v for k, v in given.items() if k in RUN_KEYS
+    }

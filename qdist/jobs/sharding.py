@@ -1,0 +1,56 @@
+"""Writing a dataset on the pool: what `generate` and `sample` share."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from qdist.errors import QdistError
+from qdist.jobs.outputs import STAMP, OutputFolder
+from qdist.pool import map_on_pool
+from qdist.shards.manifest import Shard
+from qdist.shards.reader import Dataset
+from qdist.shards.writer import ShardPlan, write_dataset, write_shard
+
+
+class ShotSource(Protocol):
+    conditions: np.ndarray
+
+    def shots(self, condition: int, start: int, count: int) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """Records (count, L) of one condition from its shot `start` on, and its labels if there are any."""
+
+
+def array_sha256(array: np.ndarray) -> str:
+    return hashlib.sha256(str(array.shape).encode() + array.tobytes()).hexdigest()
+
+
+def write_on_pool(
+    folder: OutputFolder,
+    plans: list[ShardPlan],
+    source: Callable[[], ShotSource],
+    workers: int | None,
+    **about: Any,
+) -> Dataset:
+    """Each actor makes one `source` and writes whole shards from it. `about` goes to `write_dataset`."""
+
+    def write(missing: list[ShardPlan]) -> Iterator[Shard]:
+        total = sum(block.shots for plan in missing for block in plan.blocks)
+        with tqdm(desc=folder.identity["command"], total=total, unit="shot", unit_scale=True) as bar:
+            for shard in map_on_pool(source, partial(_write, folder.path), missing, workers):
+                bar.update(shard.shots)
+                yield shard
+
+    with folder.claimed() as path:
+        return write_dataset(path, plans, write, **about)
+
+
+def _write(folder: Path, source: ShotSource, plan: ShardPlan) -> Shard:
+    if not (folder / STAMP).exists():
+        raise QdistError(f"a Ray node cannot see --out {folder}; choose a folder that all nodes share.")
+    return write_shard(
+        folder, plan, source.conditions, lambda block: source.shots(block.condition, block.start, block.shots)
+    )

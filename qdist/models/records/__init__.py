@@ -1,0 +1,1 @@
+"""Models of records: shots of qubits, given their conditions."""

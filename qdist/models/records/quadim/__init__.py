@@ -1,0 +1,1 @@
+"""QuaDiM: conditional Gaussian diffusion over embedded measurement records."""

@@ -1,0 +1,63 @@
+"""Exact shots from a matrix product state, for any POVM, on a CPU or a GPU.
+
+All shots advance together, one site at a time: a matrix product opens the site, and `collapse` draws its
+outcome. An effect of higher rank is split into rank-one pieces, so that each shot stays a vector.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from qdist.mps.collapse import collapse, collapse_on_cpu
+from qdist.mps.state import Mps
+
+_SHOTS_AT_ONCE = {"cpu": 384, "cuda": 1 << 17}  # on a CPU the shots' vectors should stay in the cache
+
+
+class MpsSampler:
+    def __init__(self, state: Mps, effects: np.ndarray, device: torch.device | None = None) -> None:
+        """`effects` is (L, K, d, d). A physical leg larger than d has the rest traced out."""
+        self.device = device or torch.device("cpu")
+        self.mixture = len(state.tensors[0])
+        self.weights = np.linalg.norm(state.tensors[0].reshape(self.mixture, -1), axis=1) ** 2
+        self.sites = []
+        for tensor, site_effects in zip(state.tensors, effects, strict=True):
+            tokens, bras = _rank_one_pieces(site_effects, tensor.shape[1])
+            matrix = tensor.reshape(len(tensor), -1).T
+            if np.iscomplexobj(matrix):  # amplitudes are kept as real and imaginary parts, side by side
+                matrix = np.kron(matrix.real, np.eye(2)) + np.kron(matrix.imag, [[0, -1], [1, 0]])
+            self.sites.append((self._put(matrix), self._put(np.stack([bras.real, bras.imag])), tokens))
+
+    def __call__(self, shots: int, rng: np.random.Generator) -> np.ndarray:
+        """Tokens (shots, L)."""
+        at_once = _SHOTS_AT_ONCE[self.device.type]
+        with torch.inference_mode(), torch.autocast(self.device.type, enabled=False):
+            return np.concatenate(
+                [self._draw(min(at_once, shots - done), rng) for done in range(0, shots, at_once)]
+            )
+
+    def _draw(self, shots: int, rng: np.random.Generator) -> np.ndarray:
+        start = np.zeros((self.mixture, 2, shots))
+        start[rng.choice(self.mixture, shots, p=self.weights / self.weights.sum()), 0, np.arange(shots)] = 1
+        vectors = self._put(start)
+        uniform = self._put(rng.random((len(self.sites), shots), np.float32))
+        pieces = torch.empty(uniform.shape, dtype=torch.long, device=self.device)
+        step = collapse_on_cpu if self.device.type == "cpu" else collapse
+        for (matrix, bras, _), draws, drawn in zip(self.sites, uniform, pieces, strict=True):
+            opened = (matrix @ vectors.view(matrix.shape[1], -1)).view(bras.shape[2], -1, 2, shots)
+            vectors = step(opened, bras, draws, drawn)
+        return np.stack(
+            [site[2][drawn] for site, drawn in zip(self.sites, pieces.cpu().numpy(), strict=True)], 1
+        )
+
+    def _put(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(np.ascontiguousarray(array, np.float32)).to(self.device)
+
+
+def _rank_one_pieces(effects: np.ndarray, physical: int) -> tuple[np.ndarray, np.ndarray]:
+    """Bras ⟨e_r| (R, physical) with E_k ⊗ I = Σ |e_r⟩⟨e_r| over the pieces r of token k, and those tokens (R,)."""
+    values, vectors = np.linalg.eigh(effects)
+    tokens, ranks = np.nonzero(values > 1e-9)
+    bras = np.sqrt(values[tokens, ranks])[:, None] * vectors[tokens, :, ranks].conj()
+    hidden = physical // effects.shape[-1]
+    return np.repeat(tokens, hidden).astype(np.uint8), np.kron(bras, np.eye(hidden))

@@ -1,0 +1,102 @@
+"""An SU(2)-symmetric matrix product state: one number for each pair of multiplets, so it cannot break the symmetry."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from qdist.mps.recoupling import clebsch_gordan, fuse
+from qdist.mps.state import Mps
+
+
+@dataclass(frozen=True)
+class Su2Mps:
+    """The even mixture over one multiplet of the whole system.
+
+    `spins[i]` lists 2j for the multiplets of sites i, i + 1, …; the first holds the total spin and the last is
+    [0]. `tensors[i]` builds those from site i and `spins[i + 1]`, and its rows of equal spin are orthonormal.
+    """
+
+    spins: Sequence[np.ndarray]
+    tensors: Sequence[np.ndarray]
+
+    @classmethod
+    def canonical(cls, spins: Sequence[np.ndarray], tensors: Sequence[np.ndarray]) -> "Su2Mps":
+        """From tensors in any gauge and of any norm. Multiplets that repeat others are dropped."""
+        new_spins, isometries, rest = [spins[-1]], [], np.eye(1)
+        for tensor, before in zip(tensors[::-1], spins[-2::-1], strict=True):
+            tensor = tensor @ rest
+            values, vectors = eigh_by_spin(tensor @ tensor.T, before)
+            kept = values > 1e-13 * values.max()
+            new_spins.append(before[kept])
+            isometries.append((vectors[:, kept] / np.sqrt(values[kept])).T @ tensor)
+            rest = vectors[:, kept] * np.sqrt(values[kept] / values.max())
+        return cls(new_spins[::-1], isometries[::-1])
+
+    def correlations(self) -> np.ndarray:
+        """C_ij = ⟨σ_i·σ_j⟩ / 3 (L, L)."""
+        sites = len(self.tensors)
+        correlation, densities = np.zeros((sites, sites)), self._densities()
+        operators = np.zeros((0, 1, 1))
+        for i in reversed(range(sites)):
+            fusion = fuse(self.spins[i + 1])
+            isometry = self.tensors[i][:, fusion.parents] * (self.spins[i][:, None] == fusion.spins)
+            lifted = fusion.lift(operators)
+            weights = isometry.T @ densities[i] @ isometry * fusion.product
+            correlation[i, i + 1 :] = lifted.reshape(len(lifted), weights.size) @ weights.ravel() / 3
+            operators = (
+                isometry @ np.concatenate([fusion.new_spin[None], lifted * fusion.vector]) @ isometry.T
+            )
+        return correlation + correlation.T + np.eye(sites)
+
+    def truncated(self, weight: float) -> "Su2Mps":
+        """The state with at most `weight` discarded at each bond."""
+        spins, bases = [], []
+        for density, sector in zip(self._densities(), self.spins, strict=True):
+            values, vectors = eigh_by_spin(density, sector)
+            order = np.argsort(values)
+            kept = np.sort(order[np.cumsum(values[order]) > weight])
+            spins.append(sector[kept])
+            bases.append(vectors[:, kept])
+        return Su2Mps.canonical(
+            spins, [bases[i].T @ tensor @ bases[i + 1] for i, tensor in enumerate(self.tensors)]
+        )
+
+    def expand(self) -> Mps:
+        """The same state with every multiplet's members written out."""
+        tensors = []
+        for tensor, before, after in zip(self.tensors, self.spins, self.spins[1:], strict=False):
+            rows, columns = np.repeat(before + 1, before + 1), np.repeat(after + 1, after + 1)
+            full = np.zeros((len(rows), 2, len(columns)), tensor.dtype)
+            for new in np.unique(before):
+                for old in {new - 1, new + 1} & set(after.tolist()):
+                    reduced = tensor[before == new][:, None, after == old]
+                    place = np.ix_(rows == new + 1, [0, 1], columns == old + 1)
+                    full[place] = np.kron(reduced, clebsch_gordan(new, old))
+            tensors.append(full)
+        return Mps([tensors[0] / np.sqrt(len(tensors[0])), *tensors[1:]])
+
+    def _densities(self) -> list[np.ndarray]:
+        """The density matrix of each bond's multiplets."""
+        densities = [np.eye(1)]
+        for tensor, after in zip(self.tensors, self.spins[1:], strict=True):
+            densities.append(tensor.T @ densities[-1] @ tensor * (after[:, None] == after))
+        return densities
+
+
+def sectors(spins: np.ndarray) -> dict[int, slice]:
+    """Where each spin lies in a sorted list of them."""
+    ends = np.cumsum(counts := np.bincount(spins)).tolist()
+    return {
+        spin: slice(end - count, end)
+        for spin, (count, end) in enumerate(zip(counts.tolist(), ends, strict=True))
+        if count
+    }
+
+
+def eigh_by_spin(matrix: np.ndarray, spins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Eigenvalues and eigenvectors of the blocks of equal spin; each vector keeps its place's spin."""
+    values, vectors = np.empty(len(spins)), np.zeros_like(matrix)
+    for part in sectors(spins).values():
+        values[part], vectors[part, part] = np.linalg.eigh(matrix[part, part])
+    return values, vectors

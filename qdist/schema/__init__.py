@@ -1,0 +1,1 @@
+"""What data is: Pauli operators, POVMs, geometry and symmetries. NumPy only."""

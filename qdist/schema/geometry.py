@@ -1,0 +1,91 @@
+"""Which sites are neighbours, and which sites each condition touches."""
+
+from collections.abc import Iterable
+from typing import Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from qdist.settings import Settings
+
+MAX_SITES = 1000
+Edge = tuple[int, int]
+
+
+class Condition(Settings):
+    """One column of the conditions. It touches one site, one edge, or with no `sites` the whole system.
+
+    Conditions of one `kind` are the same quantity in different places, such as the couplings of all bonds.
+    """
+
+    name: str
+    kind: str
+    sites: tuple[int, ...] = Field((), max_length=2)
+
+    @classmethod
+    def at(cls, kind: str, *sites: int) -> "Condition":
+        return cls(name="_".join([kind, *map(str, sites)]), kind=kind, sites=sites)
+
+
+class Geometry(Settings):
+    sites: int = Field(ge=1, le=MAX_SITES)
+    edges: tuple[Edge, ...] = ()
+    conditions: tuple[Condition, ...] = ()
+
+    @model_validator(mode="after")
+    def _lies_on_the_sites(self) -> Self:
+        for i, j in self.edges:
+            if i == j or not (0 <= i < self.sites and 0 <= j < self.sites):
+                raise ValueError(
+                    f"the edge ({i}, {j}) must join two different sites from 0 to {self.sites - 1}"
+                )
+        edges = {frozenset(edge) for edge in self.edges}
+        if len(edges) < len(self.edges):
+            raise ValueError("an edge is listed twice; list each once")
+        for condition in self.conditions:
+            on_sites = all(0 <= site < self.sites for site in condition.sites)
+            if not on_sites or (len(condition.sites) == 2 and frozenset(condition.sites) not in edges):
+                raise ValueError(f"the condition {condition.name!r} must touch a site or an edge that exists")
+        return self
+
+    @property
+    def condition_names(self) -> list[str]:
+        return [condition.name for condition in self.conditions]
+
+    def adjacency(self) -> np.ndarray:
+        """Whether two sites share an edge (L, L)."""
+        joined = np.zeros((self.sites, self.sites), bool)
+        joined[tuple(np.array(self.edges, int).reshape(-1, 2).T)] = True
+        return joined | joined.T
+
+    def distances(self) -> np.ndarray:
+        """Edges on the shortest path between two sites (L, L); L where there is none."""
+        step = self.adjacency().astype(np.float32)
+        reached = np.eye(self.sites, dtype=bool)
+        distance = np.where(reached, 0, self.sites)
+        for hops in range(1, self.sites):
+            fresh = (reached @ step > 0) & ~reached
+            if not fresh.any():
+                break
+            distance[fresh] = hops
+            reached |= fresh
+        return distance
+
+
+def chain_edges(sites: int) -> tuple[Edge, ...]:
+    return tuple((i, i + 1) for i in range(sites - 1))
+
+
+def lattice_edges(rows: int, columns: int) -> tuple[Edge, ...]:
+    """An open square lattice, numbered row by row. Each site lists the edge below it, then that to its right."""
+    edges = []
+    for i in range(rows * columns):
+        if i + columns < rows * columns:
+            edges.append((i, i + columns))
+        if (i + 1) % columns:
+            edges.append((i, i + 1))
+    return tuple(edges)
+
+
+def couplings_on(edges: Iterable[Edge]) -> tuple[Condition, ...]:
+    return tuple(Condition.at("J", *edge) for edge in edges)

@@ -1,0 +1,73 @@
+"""Everything that says what a dataset's records and conditions mean."""
+
+from typing import Any
+
+import numpy as np
+
+from qdist.errors import QdistError
+from qdist.schema.geometry import Geometry
+from qdist.schema.povm import MISSING, Povm
+from qdist.schema.symmetries import Symmetry
+from qdist.settings import Settings
+
+
+class RecordSpace(Settings):
+    povm: Povm
+    geometry: Geometry
+    symmetries: tuple[Symmetry, ...] = ()
+
+    @property
+    def sites(self) -> int:
+        return self.geometry.sites
+
+    @property
+    def tokens(self) -> int:
+        return self.povm.outcomes
+
+    def check_conditions(self, values: Any, source: str) -> np.ndarray:
+        """`values` as conditions (N, p). A flat list is one row, or one column where p = 1."""
+        names = self.geometry.condition_names
+        conditions = np.asarray(values)
+        if conditions.dtype.kind not in "fiub":
+            raise QdistError(f"{source} holds {conditions.dtype} values; conditions must be real numbers.")
+        if conditions.ndim < 2:
+            conditions = conditions.reshape((-1, 1) if len(names) == 1 else (1, -1))
+        if conditions.ndim != 2 or not len(conditions):
+            raise QdistError(
+                f"{source} has shape {conditions.shape}; give (N, {len(names)}), one row a state."
+            )
+        if conditions.shape[1] != len(names):
+            listed = ", ".join(names if len(names) < 4 else [names[0], "…", names[-1]])
+            raise QdistError(f"{source} has {conditions.shape[1]} columns; give {len(names)} ({listed}).")
+        if not np.isfinite(conditions).all():
+            row, column = np.argwhere(~np.isfinite(conditions))[0]
+            raise QdistError(
+                f"{source} has {conditions[row, column]} in row {row}, column {column} ({names[column]}); "
+                "give a finite value, or leave that row out."
+            )
+        return conditions.astype(np.float64)
+
+    def check_records(self, records: np.ndarray, source: str) -> np.ndarray:
+        """`records` (..., L) as uint8 tokens of this POVM."""
+        if records.dtype.kind not in "fiub":
+            raise QdistError(f"{source} holds {records.dtype} values; tokens must be whole numbers.")
+        valid = (records >= 0) & (records < self.tokens)
+        if records.dtype.kind == "f":
+            valid &= records == np.round(records)
+        if self.povm.basis is not None:
+            valid &= records // 2 + 1 == self.povm.axes(self.sites)
+        valid |= records == MISSING
+        if not valid.all():
+            index = tuple(int(i) for i in np.unravel_index(valid.argmin(), valid.shape))
+            allowed = "2·basis + bit for that site's basis" if self.povm.basis else f"0 to {self.tokens - 1}"
+            raise QdistError(
+                f"{source} has the token {records[index]:g} at index {index}; with {self.povm} "
+                f"tokens must be {allowed}, or {MISSING} where one is missing."
+            )
+        return records.astype(np.uint8, copy=False)
+
+    def comparable(self, conditions: np.ndarray) -> np.ndarray:
+        """Conditions (N, p) with the overall scale divided out, where the states do not depend on it."""
+        if "scale" not in self.symmetries or not conditions.size:
+            return conditions
+        return conditions / np.maximum(np.abs(conditions).mean(-1, keepdims=True), 1e-300)

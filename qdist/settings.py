@@ -1,0 +1,74 @@
+"""Typed settings, and the `key=value` words that fill them."""
+
+from collections.abc import Iterator, Mapping
+from difflib import get_close_matches
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from qdist.errors import QdistError
+
+Overrides = Mapping[str, Any]
+"""Settings as a user gives them: `{"train.steps": 500}` or `{"train": {"steps": 500}}`."""
+
+
+class Settings(BaseModel):
+    """Frozen, checked on construction, and stored as JSON."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+S = TypeVar("S", bound=Settings)
+
+
+def merge(*layers: Overrides | None) -> dict[str, Any]:
+    """Expand dotted keys into nested tables; later layers win."""
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        for dotted, value in (layer or {}).items():
+            key, _, rest = str(dotted).partition(".")
+            value = {rest: value} if rest else value
+            if isinstance(value, Mapping):
+                below = merged.get(key)
+                value = merge(below if isinstance(below, Mapping) else None, value)
+            merged[key] = value
+    return merged
+
+
+def check(kind: type[S], *layers: Overrides | None, prefix: str = "") -> S:
+    """Build settings from layers of overrides. `prefix` is where the user's keys for them start."""
+    try:
+        return kind.model_validate(merge(*layers))
+    except ValidationError as failure:
+        # A misspelt key also makes the right one go missing; the misspelling is the cause.
+        error = min(failure.errors(), key=lambda e: e["type"] != "extra_forbidden")
+    key = ".".join(str(part) for part in error["loc"])
+    if error["type"] == "extra_forbidden":
+        raise QdistError(f"unknown setting {prefix + key!r}; {_suggestion(kind, key, prefix)}")
+    if error["type"] == "missing":
+        raise QdistError(f"the setting {prefix + key!r} is needed; add {prefix + key}=VALUE.")
+    reason = error["msg"].removeprefix("Value error, ")
+    if not key:
+        raise QdistError(f"{reason}.")
+    raise QdistError(f"{prefix + key}={error['input']!r:.60}: {reason[0].lower()}{reason[1:]}.")
+
+
+def _keys(kind: type[BaseModel]) -> Iterator[str]:
+    for name, field in kind.model_fields.items():
+        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
+            yield from (f"{name}.{key}" for key in _keys(field.annotation))
+        else:
+            yield name
+
+
+def _suggestion(kind: type[BaseModel], key: str, prefix: str) -> str:
+    keys = list(_keys(kind))
+    spellings = {k.rpartition(".")[2]: k for k in keys} | {k: k for k in (*keys, *kind.model_fields)}
+    if close := get_close_matches(key.lower(), spellings, n=1):
+        return f"did you mean {prefix + spellings[close[0]]!r}?"
+    return f"choose from {', '.join(prefix + k for k in keys)}." if keys else "there are none to set here."
+
+
+def stated(**flags: Any) -> dict[str, Any]:
+    """Those flags that the user gave, as a layer of overrides."""
+    return {name: value for name, value in flags.items() if value is not None}

@@ -1,0 +1,1 @@
+"""Classical shadows: from shots to properties with standard errors."""

@@ -1,0 +1,99 @@
+"""Model error, measured on held-out shots. No exact label is needed.
+
+A prediction differs from the estimate of held-out shots by model error and by two known noises. What is left of
+the mean squared difference once those are taken out is the model's variance.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from qdist.schema.space import RecordSpace
+from qdist.shadows.properties import Estimates, Properties, value_names
+
+_RANGE_SLACK = 0.05
+
+
+@dataclass(frozen=True)
+class Calibration:
+    variances: dict[str, np.ndarray]
+    """The model's variance for each property, in the shape of one condition's values."""
+    resolved: bool
+    """Whether the shots were enough to measure it; if not, it is an upper bound."""
+
+
+def calibrate(
+    predicted: Estimates, measured: Estimates, space: RecordSpace, properties: Properties
+) -> Calibration:
+    """From predictions for the held-out conditions, and the estimates of their shots."""
+    variances, resolved = {}, []
+    for name in value_names(predicted):
+        squared = (predicted[name] - measured[name]) ** 2
+        noise = predicted[f"{name}_error"] ** 2 + measured[f"{name}_error"] ** 2
+        classes = _classes(name, squared.shape[1:], space)
+        variances[name] = np.broadcast_to(half_range(name, properties) ** 2, classes.shape).copy()
+        for kind in np.unique(classes):
+            members = (classes == kind) & (np.triu(classes == classes) if classes.ndim == 2 else True)
+            known = np.isfinite(squared[:, members])
+            if not known.any():
+                resolved.append(False)
+                continue
+            excess = np.where(known, (squared - noise)[:, members], 0)
+            mean = max(excess.sum() / known.sum(), 0)
+            # Its uncertainty: that of so many Gaussian squares, or the scatter between conditions if larger.
+            spread = np.sqrt(2 * ((noise[:, members][known] + mean) ** 2).sum()) / known.sum()
+            spread = max(
+                spread, (excess.sum(1) - mean * known.sum(1)).std() * np.sqrt(len(known)) / known.sum()
+            )
+            variances[name][classes == kind] = mean + spread
+            if name not in ("renyi2", "purity") and mean + spread > 0:
+                resolved.append(spread < mean)
+    return Calibration(variances, all(resolved))
+
+
+def with_model_error(
+    predicted: Estimates, calibration: Calibration, outside: np.ndarray, properties: Properties
+) -> Estimates:
+    """Errors that hold sampling and model error, and widen with how far each condition lies `outside` (N,)."""
+    widened = dict(predicted)
+    for name in value_names(predicted):
+        sampling, variance = predicted[f"{name}_error"], calibration.variances[name]
+        distance = np.minimum(outside, 1).reshape(-1, *[1] * variance.ndim)
+        beyond = variance * 8 * distance + (distance * half_range(name, properties)) ** 2 * (variance > 0)
+        widened[f"{name}_error"] = np.sqrt(sampling**2 + variance + beyond)
+        widened[f"{name}_sampling_error"] = sampling
+    return widened
+
+
+def half_range(name: str, properties: Properties) -> np.ndarray:
+    """The error of knowing nothing."""
+    if name == "observables":
+        return np.array(
+            [sum(abs(w) for w, string in observable.terms if string) for observable in properties.observables]
+        )
+    if name == "entropies":
+        return np.log(2) / 2 * np.array([len(subsystem) for subsystem in properties.subsystems])
+    return np.array({"correlation": 2 / 3, "renyi2": np.log(2), "purity": 3 / 8}.get(name, 1.0))
+
+
+def outside_training_range(space: RecordSpace, seen: np.ndarray, conditions: np.ndarray) -> np.ndarray:
+    """How far each row (N,) lies outside the values seen for each kind of condition, in widths of that range."""
+    seen, conditions = space.comparable(seen), space.comparable(conditions)
+    kinds = np.array([condition.kind for condition in space.geometry.conditions])
+    distance = np.zeros(len(conditions))
+    for kind in set(kinds):
+        values, asked = seen[:, kinds == kind], conditions[:, kinds == kind]
+        low, high = values.min(), values.max()
+        width = (high - low) or abs(high) or 1
+        beyond = np.maximum(low - asked, asked - high).max(1) / width
+        # A new draw from the training distribution may pass the extremes by about the gap next to them.
+        slack = min(_RANGE_SLACK, 2 / values.size) if high > low else 0
+        distance = np.maximum(distance, np.where(beyond > max(slack, 1e-9), beyond, 0))
+    return distance
+
+
+def _classes(name: str, shape: tuple[int, ...], space: RecordSpace) -> np.ndarray:
+    """Which values share one variance: all sites; pairs at distances 0, 1, 2, 3–4, 5–8, …; each observable alone."""
+    if len(shape) == 2:
+        return np.ceil(np.log2(np.maximum(space.geometry.distances(), 0.5))).astype(int)
+    return np.zeros(shape, int) if name == "one_site" else np.arange(shape[0])

@@ -1,0 +1,1 @@
+"""The dataset format: WebDataset shards of blocks of shots, and a manifest."""

@@ -1,0 +1,1 @@
+"""Spin Hamiltonians, their certified ground states, and simulated shots of those."""

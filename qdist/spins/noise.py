@@ -1,0 +1,46 @@
+"""What a real machine adds: depolarisation of each qubit, and errors in reading it."""
+
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from qdist.errors import QdistError
+from qdist.schema.pauli import PAULI
+from qdist.schema.povm import Povm
+from qdist.schema.symmetries import Symmetry
+from qdist.settings import Settings
+
+Probability = Annotated[float, Field(ge=0, le=1)]
+
+
+class Noise(Settings):
+    depolarising: Probability = 0
+    """ρ → (1 − p) ρ + p I/2 on each qubit. It changes the state, and so the labels."""
+    readout: Probability | tuple[Probability, Probability] = 0
+    """The chance of a wrong outcome; for Pauli records it may be the pair (0 read as 1, 1 read as 0)."""
+
+    def damping(self) -> np.ndarray:
+        """The factor on ⟨I⟩, ⟨X⟩, ⟨Y⟩ and ⟨Z⟩ of each qubit."""
+        return np.array([1, *[1 - self.depolarising] * 3])
+
+    def effects(self, povm: Povm, sites: int) -> np.ndarray:
+        """The effects (L, K, 2, 2) whose shots of the clean state are the noisy shots."""
+        return np.tensordot(self._confusion(povm) @ povm.site_components(sites) * self.damping(), PAULI, 1)
+
+    def surviving(self, symmetries: tuple[Symmetry, ...], povm: Povm) -> tuple[Symmetry, ...]:
+        """A readout that prefers one outcome singles out a direction."""
+        confusion = self._confusion(povm)
+        even = (confusion == confusion.T).all() and not (povm.name == "custom" and self.readout)
+        return tuple(symmetry for symmetry in symmetries if even or symmetry not in ("su2", "time-reversal"))
+
+    def _confusion(self, povm: Povm) -> np.ndarray:
+        """P(token read | token), (K, K)."""
+        if povm.is_pauli:
+            up, down = np.broadcast_to(self.readout, 2)
+            return np.kron(np.eye(3), [[1 - up, down], [up, 1 - down]])
+        if isinstance(self.readout, tuple):
+            raise QdistError(
+                f"noise.readout as a pair needs Pauli records, not {povm} ones; give one number."
+            )
+        return np.where(np.eye(povm.outcomes), 1 - self.readout, self.readout / (povm.outcomes - 1))

@@ -1,0 +1,95 @@
+"""A recipe: which states to simulate, and how to measure them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from pydantic import Field, create_model
+
+from qdist.errors import QdistError, unknown
+from qdist.extensions import look_up
+from qdist.schema.povm import make_povm
+from qdist.schema.space import RecordSpace
+from qdist.seeds import Stream, stream
+from qdist.settings import Overrides, Settings, check, merge
+from qdist.spins.families import FAMILIES, Family
+from qdist.spins.ground_state import Solver
+from qdist.spins.noise import Noise
+
+MAX_CONDITIONS = 100_000
+Ranges = dict[str, tuple[float, float] | float]
+
+
+class Draws(Settings):
+    """How many conditions are drawn, each value uniformly from its kind's range. One number fixes a kind."""
+
+    train: int = Field(100, ge=0, le=MAX_CONDITIONS)
+    test: int = Field(20, ge=0, le=MAX_CONDITIONS)
+    ranges: Ranges = {}  # noqa: RUF012 (pydantic copies it)
+    test_ranges: Ranges = {}  # noqa: RUF012
+
+
+class Experiment(Settings):
+    """The keys that every recipe has; its family adds its own."""
+
+    family: str
+    conditions: Draws = Draws()
+    shots: int = Field(1000, ge=1)
+    povm: str | list[Any] = "pauli6"
+    noise: Noise = Noise()
+    solver: Solver = "auto"
+    seed: int = Field(0, ge=0)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    experiment: Experiment
+    family: Family
+    space: RecordSpace
+
+    @classmethod
+    def of(cls, *layers: Overrides | None, elsewhere: type[Settings] | None = None) -> "Recipe":
+        """`elsewhere` has the command's other settings, which a misspelt key may have meant."""
+        given = merge(*layers)
+        if not isinstance(given.get("family"), str):
+            raise QdistError(f"the recipe names no family; add `family:` with one of {', '.join(FAMILIES)}.")
+        kind = look_up("family", given["family"], FAMILIES, Family)
+        check(create_model("Recipe", __base__=(Experiment, kind, *filter(None, [elsewhere]))), given)
+        experiment = check(Experiment, {key: v for key, v in given.items() if key in Experiment.model_fields})
+        family = check(kind, {key: v for key, v in given.items() if key in kind.model_fields})
+        geometry = family.geometry()
+        povm = make_povm(experiment.povm, geometry.sites)
+        symmetries = experiment.noise.surviving(family.symmetries(), povm)
+        return cls(experiment, family, RecordSpace(povm=povm, geometry=geometry, symmetries=symmetries))
+
+    def resolved(self) -> dict[str, Any]:
+        return self.experiment.model_dump(mode="json") | self.family.model_dump(mode="json")
+
+    def draw_conditions(self) -> tuple[np.ndarray, int]:
+        """The conditions (N, p), and how many of them, the last ones, are for testing."""
+        draws, kinds = (
+            self.experiment.conditions,
+            [condition.kind for condition in self.space.geometry.conditions],
+        )
+        for kind in (*draws.ranges, *draws.test_ranges):
+            if kind not in kinds:
+                raise unknown("kind of condition", kind, set(kinds))
+        if not kinds:
+            return np.zeros((1, 0)), 0
+        if not draws.train + draws.test:
+            raise QdistError("conditions.train and conditions.test are both 0; ask for at least one state.")
+        rows = []
+        for split, (count, changed) in enumerate([(draws.train, {}), (draws.test, draws.test_ranges)]):
+            ranges = {**self.family.ranges, **draws.ranges, **changed}
+            for kind in set(kinds) - set(ranges):
+                raise QdistError(
+                    f"the condition {kind!r} has no range; add conditions.ranges.{kind}=[low,high]."
+                )
+            low, high = np.array([np.broadcast_to(ranges[kind], 2) for kind in kinds], float).T
+            # A stream for each split keeps the test states the same however many are trained on.
+            rows.append(
+                low
+                + (high - low)
+                * stream(self.experiment.seed, Stream.CONDITIONS, split).random((count, len(kinds)))
+            )
+        return np.concatenate(rows), draws.test

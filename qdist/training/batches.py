@@ -1,0 +1,129 @@
+"""Streaming shards into batches.
+
+The order of the shots follows from the seed alone. Every rank walks it and takes its share of each batch, so
+the ranks never wait on uneven shards, any number of them sees the same batches, and a run resumes at any step.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import count
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from qdist.models.records.base import Batch, Noise
+from qdist.seeds import Stream, stream
+from qdist.shards.manifest import Shard
+from qdist.shards.reader import Dataset
+from qdist.training.holdout import Holdout
+from qdist.training.settings import Training
+
+WINDOW_BYTES = 128 << 20
+"""Shards are read and shuffled together up to this size."""
+
+
+@dataclass(frozen=True)
+class Groups:
+    """G groups of up to S shots of one condition each. A short group is padded with repeats that do not count."""
+
+    records: np.ndarray
+    """(G, S, L)"""
+    conditions: np.ndarray
+    """(G,) rows of the dataset's conditions."""
+    shots: np.ndarray
+    """(G,) how many of each group are real."""
+    seeds: np.ndarray
+    """(G,) of each group's noise."""
+
+    @classmethod
+    def cut(cls, blocks: Iterable[tuple[int, np.ndarray]], size: int, rng: np.random.Generator) -> "Groups":
+        records, conditions, shots = [], [], []
+        for condition, block in blocks:
+            starts = np.arange(0, len(block), size)
+            records.append(np.resize(block, (len(starts), size, block.shape[1])))
+            conditions.append(np.full(len(starts), condition))
+            shots.append(np.minimum(size, len(block) - starts))
+        joined = [np.concatenate(parts) for parts in (records, conditions, shots)]
+        return cls(joined[0], joined[1], joined[2], rng.integers(1 << 62, size=len(joined[2])))
+
+    def __len__(self) -> int:
+        return len(self.shots)
+
+    def __getitem__(self, which: slice | np.ndarray) -> "Groups":
+        return Groups(self.records[which], self.conditions[which], self.shots[which], self.seeds[which])
+
+    def share(self, rank: int, ranks: int) -> "Groups":
+        """One rank's groups. A rank with none still has to take the step, on a group that does not count."""
+        if rank < len(self):
+            return self[rank::ranks]
+        return Groups(self.records[:1], self.conditions[:1], 0 * self.shots[:1], self.seeds[:1])
+
+    def batch(self, conditions: np.ndarray, device: torch.device) -> tuple[Batch, Tensor]:
+        """The model's input, and which of its shots count (G, S)."""
+        real = np.arange(self.records.shape[1]) < self.shots[:, None]
+        batch = Batch(
+            torch.from_numpy(self.records).to(device).long(),
+            torch.from_numpy(conditions[self.conditions]).float().to(device),
+            Noise(self.seeds.tolist(), device),
+        )
+        return batch, torch.from_numpy(real).to(device)
+
+    def total(
+        self, per_shot: Callable[[Batch], Tensor], conditions: np.ndarray, device: torch.device
+    ) -> Tensor:
+        """The sum of a function (G, S) of the shots, a few hundred at a time and with no gradient."""
+        total = torch.zeros((), device=device, dtype=torch.float64)
+        at_once = max(1, 256 // self.records.shape[1])
+        with torch.no_grad():
+            for start in range(0, len(self), at_once):
+                batch, real = self[start : start + at_once].batch(conditions, device)
+                total += (per_shot(batch) * real).sum()
+        return total
+
+
+def global_batches(
+    dataset: Dataset,
+    holdout: Holdout,
+    training: Training,
+    first_step: int = 0,
+    window_bytes: int = WINDOW_BYTES,
+) -> Iterator[Groups]:
+    """The batch of every step from `first_step` on. An epoch holds each training shot exactly once."""
+
+    @lru_cache(maxsize=1)  # a dataset that fits one window is read once
+    def load(window: tuple[int, ...]) -> list[tuple[int, np.ndarray]]:
+        blocks = (pair for number in window for pair in dataset.read(shards[number]))
+        return [(block.condition, holdout.split(block, records)[0]) for block, records in blocks]
+
+    shards = dataset.shards("train")
+    groups = [sum(-((holdout.held(b) - b.shots) // training.group) for b in shard.blocks) for shard in shards]
+    skip = first_step
+    for epoch in count():
+        order = stream(training.seed, Stream.SHUFFLE, epoch).permutation(np.flatnonzero(groups))
+        for number, window in enumerate(
+            _windows(shards, order.tolist(), window_bytes // dataset.space.sites)
+        ):
+            starts = range(0, sum(groups[shard] for shard in window), training.groups)
+            if skip < len(starts):
+                rng = stream(training.seed, Stream.SHUFFLE, epoch, number)
+                cut = Groups.cut(
+                    ((c, rng.permutation(block)) for c, block in load(window)), training.group, rng
+                )
+                shuffled = rng.permutation(len(cut))
+                for start in starts[skip:]:
+                    yield cut[shuffled[start : start + training.groups]]
+            skip = max(0, skip - len(starts))
+
+
+def _windows(shards: Sequence[Shard], order: list[int], capacity: int) -> Iterator[tuple[int, ...]]:
+    window: list[int] = []
+    shots = 0
+    for number in order:
+        if window and shots + shards[number].shots > capacity:
+            yield tuple(sorted(window))
+            window, shots = [], 0
+        window.append(number)
+        shots += shards[number].shots
+    yield tuple(sorted(window))

@@ -1,0 +1,70 @@
+"""Which training shots are kept back for validation and for scaling error bars."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from qdist.errors import QdistError
+from qdist.seeds import Stream, stream
+from qdist.shards.manifest import Block
+from qdist.shards.reader import Dataset
+
+MAX_CONDITIONS = 64
+MAX_SHOTS = 20_000
+_FEW_CONDITIONS = 4
+
+
+@dataclass(frozen=True)
+class Holdout:
+    """Whole `conditions`; or, where there are too few to spare one, a `share` of each block's shots."""
+
+    conditions: frozenset[int]
+    share: float
+    seed: int
+
+    @classmethod
+    def choose(cls, dataset: Dataset, fraction: float, seed: int) -> "Holdout":
+        ids = np.array(dataset.manifest.splits["train"], int)
+        if not len(ids):
+            raise QdistError(
+                f"{dataset.path} has no training split; import it with a smaller --test-fraction."
+            )
+        # Rows with equal values are one state, and must fall on one side.
+        _, state = np.unique(dataset.space.comparable(dataset.conditions[ids]), axis=0, return_inverse=True)
+        states = state.max() + 1
+        if states >= _FEW_CONDITIONS:
+            count = np.clip(round(fraction * states), 1, MAX_CONDITIONS)
+            held = stream(seed, Stream.SPLIT).permutation(states)[:count]
+            return cls(frozenset(ids[np.isin(state, held)].tolist()), 0.0, seed)
+        holdout = cls(frozenset(), min(fraction, MAX_SHOTS / dataset.shots("train").sum()), seed)
+        if not any(holdout.held(block) for shard in dataset.shards("train") for block in shard.blocks):
+            raise QdistError(
+                f"{dataset.path} has too few shots to hold any out; give each condition 10 or more."
+            )
+        return holdout
+
+    def held(self, block: Block) -> int:
+        return block.shots if block.condition in self.conditions else int(self.share * block.shots)
+
+    def split(self, block: Block, records: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A block's training shots and its held-out ones."""
+        if self.share:  # a lab's shots may be sorted by setting
+            records = stream(self.seed, Stream.SPLIT, block.condition, block.start).permutation(records)
+        return records[self.held(block) :], records[: self.held(block)]
+
+    def gather(self, dataset: Dataset) -> dict[int, np.ndarray]:
+        """The held-out records (M, L) of each condition, at most `MAX_SHOTS` in all."""
+        limit = MAX_SHOTS // max(1, len(self.conditions))
+        gathered: dict[int, np.ndarray] = {}
+        for block, records in self._blocks_with_held_shots(dataset):
+            if len(held := self.split(block, records)[1]):
+                both = np.concatenate([gathered.get(block.condition, held[:0]), held])
+                order = stream(self.seed, Stream.SPLIT, block.condition).permutation(len(both))
+                gathered[block.condition] = both[order[:limit]]
+        return gathered
+
+    def _blocks_with_held_shots(self, dataset: Dataset) -> Iterable[tuple[Block, np.ndarray]]:
+        for shard in dataset.shards("train"):
+            if any(map(self.held, shard.blocks)):
+                yield from dataset.read(shard)

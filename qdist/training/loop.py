@@ -1,0 +1,152 @@
+"""The training loop. It is the same for one rank or many, on CPUs or GPUs, and for every model."""
+
+import json
+import math
+import time
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+import torch
+from tqdm.auto import tqdm
+
+from qdist.devices import has_bfloat16
+from qdist.errors import QdistError
+from qdist.files import write_file
+from qdist.models import model_class
+from qdist.models.records.base import RecordModel
+from qdist.seeds import Stream, stream
+from qdist.shards.reader import Dataset
+from qdist.tracking import Tracker, track
+from qdist.training.batches import Groups, global_batches
+from qdist.training.checkpoints import TrainingState, serialise
+from qdist.training.engine import make_engine
+from qdist.training.holdout import Holdout
+from qdist.training.optimizer import MuonAdamW, learning_rate
+from qdist.training.ranks import World
+from qdist.training.runs import METRICS, RUN, WEIGHTS, RunConfig, Seen
+
+_VALIDATION_GROUP = 128
+
+
+def fit(config: RunConfig, dataset: Dataset, out: Path, world: World) -> None:
+    """Train from the checkpoint in `out`, if there is one, to `config.train.steps`, and finish the run."""
+    with torch.random.fork_rng(devices=[]):
+        trainer = _Trainer(config, dataset, out, world)
+        logged = config.model_dump(mode="json", include={"model_name", "model", "train", "dataset_sha256"})
+        with track(out, "train", logged | {"ranks": world.size}, enabled=world.leads) as tracker:
+            trainer.run(tracker)
+    world.leader_does(trainer.finish)
+
+
+class _Trainer:
+    def __init__(self, config: RunConfig, dataset: Dataset, out: Path, world: World) -> None:
+        self.config, self.training, self.dataset, self.out, self.world = (
+            config,
+            config.train,
+            dataset,
+            out,
+            world,
+        )
+        training = config.train
+        self.holdout = Holdout.choose(dataset, training.validation, training.seed)
+        self.held = self.holdout.gather(dataset)
+        size = min(_VALIDATION_GROUP, max(map(len, self.held.values())))
+        self.validation = Groups.cut(self.held.items(), size, stream(training.seed, Stream.NOISE))
+
+        torch.manual_seed(training.seed)
+        kind = model_class(config.model_name)
+        model = kind(config.space, kind.settings_type.model_validate(config.model))
+        model.prepare(
+            dataset.conditions[sorted(set(dataset.manifest.splits["train"]) - self.holdout.conditions)]
+        )
+        model.to(world.device)
+        self.average: RecordModel = deepcopy(model).eval()
+        optimizer = MuonAdamW(
+            [p for p in model.parameters() if p.requires_grad], model.hidden_matrices(), training
+        )
+        self.state = TrainingState(model, self.average, optimizer)
+        self.state.restore(out)
+        self.engine = make_engine(model, optimizer, training, world)
+        automatic = (
+            training.precision == "auto" and world.device.type == "cuda" and has_bfloat16(world.device)
+        )
+        self.bfloat16 = automatic or training.precision == "bfloat16"
+        self.weights, self.averaged = list(model.parameters()), list(self.average.parameters())
+
+    def run(self, tracker: Tracker) -> None:
+        training, state = self.training, self.state
+        batches = global_batches(self.dataset, self.holdout, training, state.step)
+        loss, shots, clock = torch.zeros((), device=self.world.device), 0, time.perf_counter()
+        silent: Any = {} if self.world.leads else {"disable": True}
+        with tqdm(
+            desc="train", total=training.steps, initial=state.step, unit="step", mininterval=1, **silent
+        ) as bar:
+            for step, groups in zip(range(state.step + 1, training.steps + 1), batches, strict=False):
+                loss += self._step(step, groups)
+                shots += int(groups.shots.sum())
+                bar.update()
+                validates = step % training.validate_every == 0 or step == training.steps
+                if not (validates or step % training.log_every == 0):
+                    continue
+                row = {"step": step, "loss": self.world.sum(loss).item() / shots}
+                row["learning_rate"] = learning_rate(step - 1, training)
+                row["shots_per_second"] = shots / (time.perf_counter() - clock)
+                if validates:
+                    row["validation_loss"] = self._validate()
+                row["seconds"] = (
+                    (state.history[-1]["seconds"] if state.history else 0) + time.perf_counter() - clock
+                )
+                self._record(row)
+                tracker.log(row)
+                bar.set_postfix(
+                    {name: row[name] for name in ("loss", "validation_loss") if name in row}, refresh=False
+                )
+                loss, shots, clock = torch.zeros_like(loss), 0, time.perf_counter()
+
+    def _step(self, step: int, groups: Groups) -> torch.Tensor:
+        """Returns the summed loss of this rank's shots."""
+        training, world = self.training, self.world
+        mine = groups.share(world.rank, world.size)
+        torch.manual_seed(
+            int(mine.seeds[0])
+        )  # for a model that draws from torch's own generator, as dropout does
+        batch, real = mine.batch(self.dataset.conditions, world.device)
+        for group in self.state.optimizer.param_groups:
+            group["lr"] = learning_rate(step - 1, training)
+        total = (self.engine(batch, self.bfloat16) * real).sum()
+        self.engine.backward(total * (world.size / groups.shots.sum()))  # the engine averages over the ranks
+        self.engine.step()
+        with torch.no_grad():
+            torch._foreach_lerp_(self.averaged, self.weights, 1 - min(training.average, step / (step + 9)))
+        return total.detach()
+
+    def _validate(self) -> float:
+        """The same noise each time, so that two checkpoints differ by their weights alone."""
+        for averaged, current in zip(self.average.buffers(), self.state.model.buffers(), strict=True):
+            averaged.copy_(current)
+        mine = self.validation.share(self.world.rank, self.world.size)
+        total = mine.total(self.average.loss, self.dataset.conditions, self.world.device)
+        return self.world.sum(total).item() / int(self.validation.shots.sum())
+
+    def _record(self, row: dict[str, float]) -> None:
+        state = self.state
+        if not all(map(math.isfinite, row.values())):
+            raise QdistError(
+                f"the loss is not finite at step {row['step']}; the last good checkpoint is kept. "
+                "Train to a new --out with a lower train.learning_rate."
+            )
+        lowest = min(
+            (earlier.get("validation_loss", math.inf) for earlier in state.history), default=math.inf
+        )
+        state.history.append(row)
+        if row.get("validation_loss", math.inf) < lowest:
+            state.best = {name: tensor.clone() for name, tensor in self.average.state_dict().items()}
+        if "validation_loss" in row and self.world.leads:
+            state.save(self.out)
+
+    def finish(self) -> None:
+        Seen.of(self.dataset, self.held, bool(self.holdout.conditions)).save(self.out)
+        write_file(self.out / WEIGHTS, serialise(self.state.best))
+        write_file(self.out / METRICS, json.dumps(self.state.history))
+        write_file(self.out / RUN, self.config.model_dump_json(indent=1))

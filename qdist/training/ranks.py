@@ -1,0 +1,125 @@
+"""The processes that train together: one alone, several that qdist starts, or those of a launcher."""
+
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from qdist.devices import default_device
+from qdist.environment import environment, usable_cores
+from qdist.errors import QdistError
+
+MEETING = "QDIST_RANKS_FOLDER"
+"""Set for the ranks that qdist starts: the folder where they meet."""
+
+
+@dataclass(frozen=True)
+class World:
+    rank: int
+    size: int
+    device: torch.device
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def sum(self, values: torch.Tensor) -> torch.Tensor:
+        if self.size > 1:
+            dist.all_reduce(values)
+        return values
+
+    def leader_does(self, action: Callable[[], Any]) -> None:
+        """Rank 0 acts, and its refusal is every rank's."""
+        refusal: list[str | None] = [None]
+        try:
+            if self.leads:
+                action()
+        except QdistError as error:
+            refusal = [str(error)]
+        if self.size > 1:
+            dist.broadcast_object_list(refusal)
+        if refusal[0]:
+            raise QdistError(refusal[0])
+
+
+def launched_ranks() -> int | None:
+    """How many ranks a launcher started, if this process is one of them."""
+    return int(os.environ["WORLD_SIZE"]) if {"RANK", "LOCAL_RANK", "WORLD_SIZE"} <= set(os.environ) else None
+
+
+@contextmanager
+def join_world() -> Iterator[World]:
+    """Open the process group. Only a launcher's several ranks meet over TCP; the others stay on loopback."""
+    size = launched_ranks() or 1
+    rank, local_rank = (int(os.environ[name]) if launched_ranks() else 0 for name in ("RANK", "LOCAL_RANK"))
+    variables = {"RANK": str(rank), "LOCAL_RANK": str(local_rank), "WORLD_SIZE": str(size)}
+    store: dist.Store | None = None
+    if size == 1 or MEETING in os.environ:
+        store = dist.HashStore() if size == 1 else dist.FileStore(f"{os.environ[MEETING]}/store", size)
+        loopback = socket.if_indextoname(1)
+        variables |= {"GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback}
+    if torch.cuda.is_available():
+        torch.cuda.set_device(local_rank)
+    device, threads = default_device(), torch.get_num_threads()
+    with environment(variables):
+        if size > 1:
+            torch.set_num_threads(
+                min(threads, max(1, usable_cores() // int(os.environ.get("LOCAL_SIZE", 1))))
+            )
+        dist.init_process_group(
+            "nccl" if device.type == "cuda" else "gloo", store=store, rank=rank, world_size=size
+        )
+        try:
+            yield World(rank, size, device)
+        finally:
+            dist.destroy_process_group()
+            torch.set_num_threads(threads)
+
+
+def start_ranks(size: int, job: str) -> None:
+    """Run `qdist.training.rank` on `job` in `size` processes of this machine. If one fails, all are stopped."""
+    with tempfile.TemporaryDirectory(prefix="qdist-ranks-") as meeting:
+        Path(meeting, "job.json").write_text(job)
+        shared = {MEETING: meeting, "WORLD_SIZE": str(size), "LOCAL_SIZE": str(size)}
+        shared["PYTHONPATH"] = os.pathsep.join(sys.path)  # where a user's model was found
+        processes = [
+            subprocess.Popen(
+                [sys.executable, "-m", "qdist.training.rank"],
+                env=os.environ | shared | {"RANK": str(rank), "LOCAL_RANK": str(rank)},
+                stdin=subprocess.PIPE,  # it closes when this process ends, however that happens
+                start_new_session=True,  # Ctrl-C comes here alone, and the ranks are stopped once
+            )
+            for rank in range(size)
+        ]
+        try:
+            while None in (codes := [process.poll() for process in processes]) and not any(codes):
+                time.sleep(0.1)
+        finally:
+            _stop(processes)
+        if (refusal := Path(meeting, "refusal")).exists():
+            raise QdistError(refusal.read_text())
+        for rank, code in enumerate(codes):
+            if code:
+                raise QdistError(f"rank {rank} ended with status {code}; repeat the command to resume.")
+
+
+def _stop(processes: list[subprocess.Popen[bytes]]) -> None:
+    for process in processes:
+        assert process.stdin is not None
+        process.stdin.close()
+    for process in processes:
+        try:
+            process.wait(20)
+        except subprocess.TimeoutExpired:
+            process.kill()
+            process.wait()

@@ -1,0 +1,152 @@
+"""The run folder: a trained model and all that is known of how it came to be. It opens without DeepSpeed."""
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from qdist.errors import QdistError, first_line
+from qdist.files import read_arrays, write_arrays
+from qdist.models import model_class
+from qdist.schema.space import RecordSpace
+from qdist.settings import Overrides, Settings, check
+from qdist.shards.manifest import file_sha256, read_versioned
+from qdist.shards.reader import Dataset
+from qdist.training.settings import Training
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from qdist.models.records.base import RecordModel
+
+FORMAT_VERSION = 1
+RUN = "run.json"
+WEIGHTS = "model.safetensors"
+CHECKPOINT = "checkpoint.safetensors"
+METRICS = "metrics.json"
+SEEN = "seen.npz"
+MAX_SETTINGS = 4096
+
+
+class RunConfig(Settings):
+    """run.json. It is written last, so a folder that has it holds a finished run."""
+
+    format_version: int = FORMAT_VERSION
+    model_name: str
+    model: dict[str, Any]
+    train: Training
+    space: RecordSpace
+    dataset_sha256: str
+    shard_sha256: tuple[str, ...]
+    """Of the training shards."""
+
+
+@dataclass(frozen=True)
+class Seen:
+    """What the run was shown."""
+
+    conditions: np.ndarray
+    """(N, p): the training split, validation included."""
+    bases: np.ndarray
+    """(n, L): the distinct Pauli settings, as X, Y, Z = 0, 1, 2; at most `MAX_SETTINGS`, and none for other POVMs."""
+    held_conditions: np.ndarray
+    """(V, p)"""
+    held_records: list[np.ndarray]
+    """V arrays (M, L): shots that never gave a gradient."""
+    held_whole: bool
+    """Whether those conditions gave no gradient at all, so that they show the error on an unseen state."""
+
+    @classmethod
+    def of(cls, dataset: Dataset, held: dict[int, np.ndarray], held_whole: bool) -> "Seen":
+        bases = np.zeros((0, dataset.space.sites), np.uint8)
+        for _, records in dataset.blocks("train") if dataset.space.povm.is_pauli else ():
+            both = np.concatenate([bases, records // 2])
+            bases = both[np.sort(np.unique(both, axis=0, return_index=True)[1])[:MAX_SETTINGS]]
+            if len(bases) == MAX_SETTINGS:
+                break
+        conditions = dataset.conditions[list(dataset.manifest.splits["train"])]
+        return cls(conditions, bases, dataset.conditions[list(held)], list(held.values()), held_whole)
+
+    def save(self, folder: Path) -> None:
+        arrays = vars(self) | {"held_records": np.concatenate(self.held_records)}
+        write_arrays(folder / SEEN, arrays | {"held_shots": [len(records) for records in self.held_records]})
+
+    @classmethod
+    def load(cls, folder: Path) -> "Seen":
+        arrays: dict[str, Any] = read_arrays(folder / SEEN)
+        arrays["held_records"] = np.split(arrays["held_records"], np.cumsum(arrays.pop("held_shots"))[:-1])
+        return cls(**arrays | {"held_whole": bool(arrays["held_whole"])})
+
+
+@dataclass(frozen=True)
+class Run:
+    path: Path
+    config: RunConfig
+
+    @classmethod
+    def open(cls, source: "str | os.PathLike[str] | Run") -> "Run":
+        if isinstance(source, Run):
+            return source
+        path = Path(source).expanduser().absolute()
+        if not (path / RUN).is_file():
+            raise QdistError(
+                f"{source} is not a finished run (it has no {RUN}); make one with `qdist train`, or repeat that "
+                "command if it was interrupted."
+            )
+        return cls(path, read_versioned(path / RUN, RunConfig, FORMAT_VERSION))
+
+    @property
+    def space(self) -> RecordSpace:
+        return self.config.space
+
+    @property
+    def seen(self) -> Seen:
+        return Seen.load(self.path)
+
+    @property
+    def metrics(self) -> list[dict[str, float]]:
+        """A row for each logged step."""
+        return json.loads((self.path / METRICS).read_bytes())
+
+    @property
+    def weights_sha256(self) -> str:
+        return file_sha256(self.path / WEIGHTS)
+
+    def model_settings(self, sampler: Overrides | None = None) -> Settings:
+        kind = model_class(self.config.model_name).settings_type
+        return check(kind, self.config.model, {"sampler": sampler} if sampler else {})
+
+    def load_model(self, sampler: Overrides | None = None) -> "RecordModel":
+        """The model with its best validated weights, on the CPU."""
+        model = model_class(self.config.model_name)(self.space, self.model_settings(sampler))
+        try:
+            model.load_state_dict(read_tensors(self.path / WEIGHTS)[0])
+        except RuntimeError as error:
+            raise QdistError(
+                f"{self.path / WEIGHTS} does not fit the model's code; train it again."
+            ) from error
+        return model.eval()
+
+    def __str__(self) -> str:
+        rows = self.metrics
+        best = min((row for row in rows if "validation_loss" in row), key=lambda row: row["validation_loss"])
+        return (
+            f"{self.path}: {self.config.model_name}, {rows[-1]['step']:,} steps in {rows[-1]['seconds']:.0f} s\n"
+            f"  kept the weights of step {best['step']:,}, with validation loss {best['validation_loss']:.5f}"
+        )
+
+
+def read_tensors(path: Path) -> tuple[dict[str, "Tensor"], dict[str, str]]:
+    """A safetensors file's tensors and metadata."""
+    from safetensors import SafetensorError, safe_open
+
+    try:
+        with safe_open(path, "pt") as stored:
+            return {name: stored.get_tensor(name) for name in stored.keys()}, stored.metadata()  # noqa: SIM118
+    except (SafetensorError, FileNotFoundError) as error:
+        raise QdistError(
+            f"{path} is damaged ({first_line(error)}); restore it, or train to a new --out."
+        ) from error

@@ -1,0 +1,34 @@
+"""The `train.*` settings. A model supplies its own defaults over these."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from qdist.settings import Settings
+
+
+class Training(Settings):
+    steps: int = Field(2000, ge=1)
+    batch: int = Field(256, ge=1, le=1 << 24)
+    """Shots a step, over all ranks together."""
+    group: int = Field(16, ge=1)
+    """Shots of one condition that stay together in a batch."""
+    optimizer: Literal["muon", "adamw"] = "muon"
+    learning_rate: float = Field(4e-3, gt=0)
+    weight_decay: float = Field(0.05, ge=0)
+    clip: float = Field(1.0, ge=0)
+    """The largest gradient norm; 0 for none."""
+    average: float = Field(0.995, ge=0, lt=1)
+    """Decay of the moving average of the weights, which is what is validated and kept."""
+    validation: float = Field(0.1, gt=0, le=0.5)
+    """The share of training conditions held out, or of shots where there are under four conditions."""
+    validate_every: int = Field(200, ge=1)
+    """Steps between validations; each also writes a checkpoint."""
+    log_every: int = Field(20, ge=1)
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """`auto` is bfloat16 on a GPU that has it, and float32 on a CPU. The weights are always float32."""
+    seed: int = Field(0, ge=0)
+
+    @property
+    def groups(self) -> int:
+        return max(1, self.batch // self.group)
