@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -64,16 +65,7 @@ class Su2Mps:
 
     def expand(self) -> Mps:
         """The same state with every multiplet's members written out."""
-        tensors = []
-        for tensor, before, after in zip(self.tensors, self.spins, self.spins[1:], strict=False):
-            rows, columns = np.repeat(before + 1, before + 1), np.repeat(after + 1, after + 1)
-            full = np.zeros((len(rows), 2, len(columns)), tensor.dtype)
-            for new in np.unique(before):
-                for old in {new - 1, new + 1} & set(after.tolist()):
-                    reduced = tensor[before == new][:, None, after == old]
-                    place = np.ix_(rows == new + 1, [0, 1], columns == old + 1)
-                    full[place] = np.kron(reduced, clebsch_gordan(new, old))
-            tensors.append(full)
+        tensors = list(map(expand_tensor, self.tensors, self.spins, self.spins[1:]))
         return Mps([tensors[0] / np.sqrt(len(tensors[0])), *tensors[1:]])
 
     def _densities(self) -> list[np.ndarray]:
@@ -82,6 +74,18 @@ class Su2Mps:
         for tensor, after in zip(self.tensors, self.spins[1:], strict=True):
             densities.append(tensor.T @ densities[-1] @ tensor * (after[:, None] == after))
         return densities
+
+
+def expand_tensor(reduced: np.ndarray, before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """The tensor (left, 2, right) over all members of the multiplets with spins `before` and `after`."""
+    rows, columns = np.repeat(before, before + 1), np.repeat(after, after + 1)
+    full = np.zeros((len(rows), 2, len(columns)))
+    for new, old in product(sectors(rows).items(), sectors(columns).items()):
+        if abs(new[0] - old[0]) == 1:
+            block = reduced[np.ix_(before == new[0], after == old[0])][:, None, None, :, None]
+            part = full[new[1], :, old[1]]
+            part[:] = (block * clebsch_gordan(new[0], old[0])[:, :, None]).reshape(part.shape)
+    return full
 
 
 def sectors(spins: np.ndarray) -> dict[int, slice]:

@@ -51,7 +51,7 @@ def _attempts_at(couplings: np.ndarray, spin: int) -> Iterator[Solution]:
     # A lattice has no such gaps to resolve, and far more multiplets at any weight.
     if cut_width(np.abs(couplings)) <= 1:
         efforts = [Effort(64 << n, 1e-17, 1e-8 / 10**n, 12 << n) for n in range(3)]
-        settled, discarded = 1e-11, 1e-8
+        settled, discarded = 1e-13, 1e-9
     else:
         efforts = [Effort(256 << n, 1e-11, 1e-5 / 10**n, 12) for n in range(3)]
         settled, discarded = 1e-7, 1e-6
@@ -59,7 +59,9 @@ def _attempts_at(couplings: np.ndarray, spin: int) -> Iterator[Solution]:
         for _ in range(_ROUND_TRIPS):
             there, back = dmrg.sweep(effort), dmrg.sweep(effort)
             change = abs(there.energy - back.energy) / (dmrg.unit * sites)
-            if change < settled or back.discarded_weight > 10 * discarded:
+            # Truncation alone makes the two directions differ by about the discarded weight.
+            limit = settled + back.discarded_weight
+            if change < limit or back.discarded_weight > 10 * discarded:
                 break
         state = dmrg.mps()
         correlation = state.correlations()
@@ -69,7 +71,7 @@ def _attempts_at(couplings: np.ndarray, spin: int) -> Iterator[Solution]:
             abs(3 * correlation.sum() - spin * (spin + 2)) if spin else np.abs(correlation.sum(1)).max()
         )
         checks = {
-            "energy change a site in the last sweep": (change, settled),
+            "energy change a site in the last sweep": (change, limit),
             "discarded weight": (back.discarded_weight, discarded),
             "energy of the state less the solver's": (
                 abs(energy - back.energy) / (dmrg.unit * sites),

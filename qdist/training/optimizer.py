@@ -21,17 +21,18 @@ class MuonAdamW(torch.optim.AdamW):
     ) -> None:
         muon = {id(p) for p in hidden} if training.optimizer == "muon" else set()
         rest = [p for p in parameters if id(p) not in muon]
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": [p for p in rest if p.ndim > 1], "weight_decay": training.weight_decay},
             {"params": [p for p in rest if p.ndim <= 1], "weight_decay": 0.0},
             {"params": [p for p in parameters if id(p) in muon], "weight_decay": training.weight_decay},
         ]
-        super().__init__(groups, lr=training.learning_rate, betas=(0.9, 0.99), fused=True)
+        self.hidden = groups[-1]["params"]
+        super().__init__([group for group in groups if group["params"]], lr=training.learning_rate, betas=(0.9, 0.99), fused=True)
 
     def step(self, closure: Any = None) -> None:
         muon = self.param_groups[-1]
         by_shape = defaultdict(list)
-        for parameter in muon["params"]:
+        for parameter in self.hidden:
             if parameter.grad is not None:
                 by_shape[parameter.shape].append(parameter)
         with torch.no_grad():
@@ -39,7 +40,7 @@ class MuonAdamW(torch.optim.AdamW):
                 updates = _orthogonalise(torch.stack([self._nesterov(parameter) for parameter in parameters]))
                 torch._foreach_mul_(parameters, 1 - muon["lr"] * muon["weight_decay"])
                 # This scale gives the update AdamW's size, so that one learning rate serves both.
-                torch._foreach_add_(parameters, updates.unbind(), alpha=-muon["lr"] * 0.2 * max(shape) ** 0.5)
+                torch._foreach_add_(parameters, updates.unbind(), alpha=-muon["lr"] * 0.2 * max(shape[-2:]) ** 0.5)
         super().step()
 
     def _nesterov(self, parameter: Any) -> Tensor:
@@ -52,7 +53,9 @@ class MuonAdamW(torch.optim.AdamW):
 
 
 def _orthogonalise(matrices: Tensor) -> Tensor:
-    """Push all singular values of (B, m, n) towards 1 with Jordan's quintic Newton–Schulz iteration."""
+    """Push all singular values of (…, m, n) towards 1 with Jordan's quintic Newton–Schulz iteration."""
+    if matrices.ndim > 3:
+        return _orthogonalise(matrices.flatten(0, -3)).reshape(matrices.shape)
     if matrices.shape[1] > matrices.shape[2]:
         return _orthogonalise(matrices.mT).mT
     x = matrices / torch.linalg.matrix_norm(matrices, keepdim=True).clamp(min=1e-12)

@@ -1,0 +1,1 @@
+"""Born machines: probabilities of records as those of measuring a matrix product state."""

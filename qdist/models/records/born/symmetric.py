@@ -1,0 +1,122 @@
+"""Real SU(2)-symmetric tensors from the network's features.
+
+Bonds alternate between integer and half-integer spins, so every site joins one of each. One matrix between those
+two serves all sites, transposed on every other one; a mirrored chain then gets exactly the mirrored state.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from qdist.models.records.born.network import Linear
+from qdist.mps.sparse_likelihood import Pattern
+from qdist.mps.su2 import Su2Mps, expand_tensor
+
+_SHARES = np.array([0.16, 0.5, 0.62, 0.5, 0.22])
+"""The part of a bond's dimension that goes to the spins 0, ½, 1, 3/2 and 2."""
+
+
+def bond_spins(bond: int) -> tuple[np.ndarray, np.ndarray]:
+    """2j of the multiplets on the integer and on the half-integer bonds, for a bond dimension of about `bond`."""
+    counts = np.maximum(np.round(_SHARES * bond / np.arange(1, 6)), [1, 1, 1, 0, 0]).astype(int)
+    spins = np.repeat(np.arange(5), counts)
+    return spins[spins % 2 == 0], spins[spins % 2 == 1]
+
+
+class SymmetricTensors(nn.Module):
+    allowed: Tensor
+    sources: Tensor
+    factors: Tensor
+    places: Tensor
+    same_spin: Tensor
+
+    def __init__(self, sites: int, members: int, width: int, bond: int, by_site: bool) -> None:
+        super().__init__()
+        self.sites, self.mixture = sites, 1 + sites % 2
+        self.spins = whole, half = bond_spins(bond)
+        self.size = size = max(len(whole), len(half))
+        self.bond = int(max((whole + 1).sum(), (half + 1).sum()))
+        allowed = np.zeros((size, size), bool)
+        allowed[: len(half), : len(whole)] = np.abs(half[:, None] - whole) == 1
+        # Each further multiplet starts weaker, as in a Schmidt decomposition.
+        weight = [np.pad(DECAY ** (np.arange(len(s)) - np.searchsorted(s, s) + s // 2), (0, size - len(s))) for s in (half, whole)]
+        start = torch.from_numpy(np.outer(*weight) * allowed).float()
+        self.hidden = Linear(members, width, 2 * width)
+        self.output = Linear(members, 2 * width, size * size, 0.1)
+        self.output.bias.data = (start * torch.randn(members, size, size).index_fill(1, torch.tensor(0), 0) + start * (torch.arange(size) == 0)[:, None]).flatten()
+        self.by_site = nn.Parameter(torch.zeros(members, 1, sites, size * size)) if by_site else None
+        same_spin = [np.pad(s[:, None] == s, (0, size - len(s))) for s in (half, whole)]
+        sources, factors, places, self.pattern = _expansion(whole, half, size, self.bond)
+        parity = (sites - 1 - np.arange(sites)) % 2
+        buffers = {
+            "allowed": allowed * np.float32(1),
+            "same_spin": np.array(same_spin, np.float32)[parity],
+            "sources": sources[parity],
+            "factors": factors[parity].astype(np.float32),
+            "places": places[parity],
+        }
+        for name, array in buffers.items():
+            self.register_buffer(name, torch.from_numpy(array), persistent=False)
+
+    def forward(self, features: Tensor) -> Tensor:
+        """Reduced tensors (E·G, L, m, m), padded to one size."""
+        turned = (torch.arange(self.sites - 1, -1, -1, device=features.device) % 2 == 1)[:, None]
+        facing = torch.where(turned, features[:, 1].flip(2), features[:, 0])
+        matrices = self.output(F.silu(self.hidden(facing)))
+        if self.by_site is not None:
+            matrices = matrices + self.by_site
+        matrices = matrices.view(-1, self.sites, self.size, self.size) * self.allowed
+        return torch.where(turned[..., None], matrices.mT, matrices)
+
+    def values(self, reduced: Tensor) -> Tensor:
+        """The full tensors' entries (B, L, n), at the places of `pattern`."""
+        return reduced.flatten(2).gather(2, self.sources.expand(len(reduced), -1, -1)) * self.factors
+
+    def full(self, reduced: Tensor) -> Tensor:
+        """(B, L, D, 2, D)"""
+        full = reduced.new_zeros(len(reduced), self.sites, 2 * self.bond**2)
+        full = full.scatter_add(2, self.places.expand(len(reduced), -1, -1), self.values(reduced))
+        return full.view(len(reduced), self.sites, self.bond, 2, self.bond)
+
+    def log_norms(self, reduced: Tensor) -> Tensor:
+        """log ⟨ψ|ψ⟩ (B,), from the reduced tensors alone."""
+        tensors, masks = reduced.unbind(1), self.same_spin.unbind()
+        half, scales = tensors[-1][..., :1], []
+        gram = half @ half.mT * masks[-1]
+        for site in range(self.sites - 2, -1, -1):
+            mask = masks[site]
+            if site % 4 == 0:
+                scales.append(gram.detach().abs().amax((1, 2), keepdim=True))
+                mask = mask / scales[-1]
+            gram = torch.bmm(torch.bmm(tensors[site], gram), tensors[site].mT) * mask
+        return (self.mixture * gram[:, 0, 0]).log() + torch.stack(scales).log().sum(0)[:, 0, 0]
+
+    def state(self, reduced: np.ndarray) -> Su2Mps:
+        """One state, from its reduced tensors (L, m, m)."""
+        spins = [self.spins[(self.sites - bond) % 2] for bond in range(self.sites + 1)]
+        spins[0], spins[-1] = spins[0][:1], spins[-1][:1]
+        tensors = [tensor[: len(spins[i]), : len(spins[i + 1])].astype(np.float64) for i, tensor in enumerate(reduced)]
+        return Su2Mps.canonical(spins, tensors)
+
+
+import os
+DECAY = float(os.environ.get("DECAY", 0.6))
+
+
+def _expansion(whole: np.ndarray, half: np.ndarray, size: int, bond: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, Pattern]:
+    """For each entry of a full tensor: its reduced entry, its Clebsch–Gordan factor and its flat place (2, n)."""
+    tables, starts = [], np.zeros((2, bond + 1), np.uint32)
+    for parity, (before, after) in enumerate([(half, whole), (whole, half)]):
+        factors = expand_tensor(np.ones((len(before), len(after))), before, after)
+        owners = [np.repeat(np.arange(len(spins)), spins + 1) for spins in (before, after)]
+        entries: list[tuple[float, float, float]] = []
+        for a in range(bond):
+            for s, b in np.argwhere(factors[a]) if a < len(factors) else ():
+                entries.append((owners[0][a] * size + owners[1][b], factors[a, s, b], (2 * a + s) * bond + b))
+            entries += [(0, 0, 0)] * (-len(entries) % 4)
+            starts[parity, a + 1] = len(entries)
+        tables.append(entries)
+    longest = max(map(len, tables))
+    sources, factors, places = np.array([entries + [(0, 0, 0)] * (longest - len(entries)) for entries in tables]).transpose(2, 0, 1)
+    return sources.astype(int), factors, places.astype(int), Pattern(starts, (places % (2 * bond)).astype(np.uint32))

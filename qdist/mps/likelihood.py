@@ -1,0 +1,61 @@
+"""Exact, differentiable probabilities of records under matrix product states in any gauge.
+
+Tensors are (B, L, D, d, D): B states with bonds of one size. The right boundary is the first vector of its bond,
+and the left one is the mixture of the first `mixture`. Records are (B, S, L). No result is divided by the norm.
+"""
+
+import torch
+from torch import Tensor
+
+
+def pure_log_weights(tensors: Tensor, bras: Tensor, records: Tensor, mixture: int = 1) -> Tensor:
+    """log ⟨ψ|E|ψ⟩ (B, S) for rank-one effects E_k = |e_k⟩⟨e_k|, given as `bras` (L, K, d). It costs D² a site."""
+    states, sites, bond, physical, _ = tensors.shape
+    vectors = bras.new_zeros(states, 1, bond, records.shape[1])
+    vectors[:, :, 0] = 1
+    chosen = bras[torch.arange(sites, device=records.device), records].permute(2, 0, 3, 1).contiguous()[:, :, :, None]
+    total = 0
+    for matrix, bra in zip(tensors.flatten(-2).to(bras.dtype).unbind(1)[::-1], chosen.unbind()[::-1], strict=True):
+        vectors = (matrix @ (bra * vectors).reshape(states, physical * bond, -1))[:, None]
+        scale = _squares(vectors.detach()).sum(2, keepdim=True).clamp(min=1e-30)
+        vectors, total = vectors * scale.rsqrt(), total + scale.log()[:, 0, 0]
+    return total + _squares(vectors[:, 0, :mixture]).sum(1).clamp(min=1e-30).log()
+
+
+def mixed_log_weights(tensors: Tensor, effects: Tensor, records: Tensor, mixture: int = 1) -> Tensor:
+    """log ⟨ψ|E|ψ⟩ (B, S) for any `effects` (B or 1, L, K, d, d). It costs D³ a site.
+
+    A token of K or more is missing: its effect is the identity, which marginalises the site exactly.
+    """
+    states, _, bond, physical, _ = tensors.shape
+    shots = records.shape[1]
+    identity = torch.eye(physical, device=effects.device).expand(*effects.shape[:2], 1, -1, -1)
+    effects, records = torch.cat([effects, identity], 2), records.clamp(max=effects.shape[2])
+    tensors = tensors.to(effects.dtype)
+    densities = tensors.new_zeros(states, shots, bond, bond)
+    densities[..., 0, 0] = 1
+    total, rows = 0, torch.arange(states, device=records.device)[:, None]
+    for tensor, effect, tokens in reversed(list(zip(tensors.unbind(1), effects.unbind(1), records.unbind(2), strict=True))):
+        # The effect goes into the bra's tensor once for each token, and not once for each shot.
+        bras = torch.einsum("zkts,zatb->zksba", effect.expand(states, -1, -1, -1), tensor.conj()).flatten(2, 3)
+        kets = densities.mT.reshape(states, shots * bond, bond) @ tensor.flatten(1, 2).mT
+        kets = kets.view(states, shots, bond, bond, physical).permute(0, 1, 3, 4, 2).flatten(3)
+        densities = kets @ bras[rows, tokens]
+        scale = _trace(densities.detach()).clamp(min=1e-30)
+        densities, total = densities * (1 / scale)[..., None, None], total + scale.log()
+    return total + _trace(densities[..., :mixture, :mixture]).clamp(min=1e-30).log()
+
+
+def log_norms(tensors: Tensor, mixture: int = 1) -> Tensor:
+    """log ⟨ψ|ψ⟩ (B,): the weight of a record with every site missing."""
+    states, sites, _, physical, _ = tensors.shape
+    nothing = torch.zeros(states, 1, sites, dtype=torch.long, device=tensors.device)
+    return mixed_log_weights(tensors, tensors.new_zeros(1, sites, 0, physical, physical), nothing, mixture)[:, 0]
+
+
+def _squares(amplitudes: Tensor) -> Tensor:
+    return amplitudes.real**2 + amplitudes.imag**2 if amplitudes.is_complex() else amplitudes**2
+
+
+def _trace(matrices: Tensor) -> Tensor:
+    return matrices.diagonal(dim1=-2, dim2=-1).real.sum(-1)

@@ -1,0 +1,77 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+import qdist
+from qdist.cli import main
+from qdist.pool import cluster
+
+os.environ["WANDB_MODE"] = "offline"  # whatever account the developer has
+os.environ.pop("RAY_ADDRESS", None)
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+RECIPE = {"family": "heisenberg-chain", "sites": 4, "conditions": {"train": 24, "test": 4}, "shots": 400}
+TINY = {"model": {"width": 16, "layers": 2, "heads": 2, "encoder_width": 8, "encoder_rounds": 2}}
+
+
+@pytest.fixture(scope="session")
+def published():
+    """The folder of published data; the tests that need it skip without it."""
+    folder = Path(os.environ.get("QDIST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("set QDIST_DATA to the folder of published data")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def pool():
+    """One real Ray cluster for all the tests that run in this process."""
+    with cluster(5):
+        yield
+
+
+@pytest.fixture(scope="session")
+def chains(pool, tmp_path_factory):
+    return qdist.generate(RECIPE, out=tmp_path_factory.mktemp("chains") / "dataset", workers=2)
+
+
+@pytest.fixture(scope="session")
+def quadim(chains, tmp_path_factory):
+    training = {"train": {"steps": 300, "validate_every": 100, "learning_rate": 0.01}}
+    return qdist.train(chains, out=tmp_path_factory.mktemp("quadim") / "run", model="quadim", settings=TINY | training)
+
+
+@pytest.fixture
+def imported(tmp_path):
+    """Makes a dataset from arrays."""
+
+    def make(name="data", options=None, **arrays):
+        np.savez(tmp_path / f"{name}.npz", **arrays)
+        return qdist.import_data(tmp_path / f"{name}.npz", out=tmp_path / name, **(options or {}))
+
+    return make
+
+
+def snapshot(folder):
+    return {str(path.relative_to(folder)): path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+@pytest.fixture
+def refused(tmp_path, capsys):
+    """Runs a command that must fail with one line and leave the disk alone, and returns that line."""
+
+    def run(*words):
+        before = snapshot(tmp_path)
+        capsys.readouterr()
+        assert main([str(word) for word in words]) == 2
+        printed = capsys.readouterr()
+        assert snapshot(tmp_path) == before
+        assert printed.out == ""
+        (line,) = printed.err.splitlines()
+        return line
+
+    return run
