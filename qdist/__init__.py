@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from qdist.jobs.predict import predict
     from qdist.jobs.run import run
     from qdist.jobs.sample import sample
+    from qdist.jobs.score import score
     from qdist.jobs.train import train
     from qdist.jobs.verify import verify
 
@@ -31,6 +32,7 @@ __all__ = [
     "predict",
     "run",
     "sample",
+    "score",
     "train",
     "verify",
 ]

@@ -1,5 +1,6 @@
 """Files that appear whole or not at all, and arrays that load without pickle."""
 
+import gzip
 import os
 import uuid
 import zipfile
@@ -15,6 +16,7 @@ import numpy as np
 from qdist.errors import QdistError, first_line
 
 PARTIAL = ".partial"
+MAX_TEXT = 1 << 28
 
 
 @contextmanager
@@ -60,9 +62,16 @@ def read_arrays(path: Path, only: set[str] | None = None) -> dict[str, np.ndarra
 
 
 def read_text(path: Path) -> str:
+    """UTF-8 text, unpacked first if the name ends with .gz."""
     try:
-        return path.read_text(encoding="utf-8-sig")
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig") as stream:
+            text = stream.read(MAX_TEXT + 1)
     except FileNotFoundError:
         raise QdistError(f"{path} does not exist; check the path.") from None
     except UnicodeDecodeError:
         raise QdistError(f"{path} is not UTF-8 text; save it as UTF-8.") from None
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise QdistError(f"{path} is not a whole gzip file ({first_line(error)}); copy it again.") from None
+    if len(text) > MAX_TEXT:
+        raise QdistError(f"{path} is past the limit of {MAX_TEXT:,} characters for a text file; split it.")
+    return text

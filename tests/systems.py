@@ -78,14 +78,17 @@ def draw(probabilities, shots, rng):
 def chi_square_p(records, probabilities):
     """Rare outcomes are pooled, and an impossible one fails at once."""
     counts = np.bincount(np.ravel_multi_index(tuple(records.T), probabilities.shape), minlength=probabilities.size)
-    expected = probabilities.ravel() / probabilities.sum() * len(records)
+    expected = probabilities.ravel().astype(float) / probabilities.sum(dtype=float) * len(records)
     if counts[expected < 1e-9].any():
         return 0.0
     common = expected >= 5
-    observed, expected = np.append(counts[common], counts[~common].sum()), np.append(expected[common], expected[~common].sum())
+    observed, expected = (
+        np.append(counts[common], counts[~common].sum()),
+        np.append(expected[common], expected[~common].sum()),
+    )
     return stats.chisquare(observed[expected > 1e-6], expected[expected > 1e-6]).pvalue
 
 
 def chain_space(sites, povm="pauli6", conditions=(), symmetries=()):
     geometry = Geometry(sites=sites, edges=chain_edges(sites), conditions=conditions)
-    return RecordSpace(povm=make_povm(povm, sites), geometry=geometry, symmetries=symmetries)
+    return RecordSpace(vocabulary=make_povm(povm, sites), geometry=geometry, symmetries=symmetries)

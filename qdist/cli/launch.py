@@ -29,6 +29,4 @@ def _sample(flags: dict[str, Any]) -> dict[str, Any]:
 
 
 def launch(command: str) -> int:
-    return main(
-        [command, *sys.argv[1:]], {"generate": _generate, "train": _train, "sample": _sample}[command]
-    )
+    return main([command, *sys.argv[1:]], {"generate": _generate, "train": _train, "sample": _sample}[command])

@@ -13,7 +13,7 @@ from qdist.errors import QdistError, unknown
 
 Complete = Callable[[dict[str, Any]], dict[str, Any]]
 _SETTING = re.compile(r"[A-Za-z_][\w.-]*=")
-_SWITCHES = ("--overwrite", "--help", "-h")
+_SWITCHES = ("--overwrite", "--per-site", "--help", "-h")
 
 
 def main(arguments: Sequence[str] | None = None, complete: Complete | None = None) -> int:
@@ -28,9 +28,7 @@ def main(arguments: Sequence[str] | None = None, complete: Complete | None = Non
     except QdistError as error:
         return _fail(str(error), 2)
     except OSError as error:
-        return _fail(
-            f"{error.filename or 'a file'}: {error.strerror or error}; mend that, and repeat the command.", 2
-        )
+        return _fail(f"{error.filename or 'a file'}: {error.strerror or error}; mend that, and repeat the command.", 2)
     except KeyboardInterrupt:
         return _fail("interrupted; repeat the command to go on.", 130)
     finally:
@@ -46,17 +44,13 @@ def _call(command: str, words: list[str], complete: Complete | None) -> Any:
     rest, settings = [], []
     for previous, word in zip(["", *words], words, strict=False):
         is_value = previous.startswith("-") and "=" not in previous and previous not in _SWITCHES
-        (settings if _SETTING.match(word) and not is_value and not os.path.exists(word) else rest).append(
-            word
-        )  # noqa: PTH110
+        (settings if _SETTING.match(word) and not is_value and not os.path.exists(word) else rest).append(word)
     flags = vars(command_parser(command, optional=bool(complete)).parse_intermixed_args(rest))
     flags.pop("local_rank", None)
     flags = complete(flags) if complete else flags
     job = getattr(qdist, "import_data" if command == "import" else command)
     outcome = job(**flags, settings=dict(map(_setting, settings)))
-    return {"verify": f"{outcome}\nevery file matches the manifest", "export": f"wrote {outcome}"}.get(
-        command, outcome
-    )
+    return {"verify": f"{outcome}\nevery file matches the manifest", "export": f"wrote {outcome}"}.get(command, outcome)
 
 
 def _setting(word: str) -> tuple[str, Any]:
@@ -66,9 +60,7 @@ def _setting(word: str) -> tuple[str, Any]:
     try:
         return key, yaml.safe_load(text)
     except yaml.YAMLError:
-        raise QdistError(
-            f"cannot read the value of {word!r}; write a number, a word, or a list like [0,2]."
-        ) from None
+        raise QdistError(f"cannot read the value of {word!r}; write a number, a word, or a list like [0,2].") from None
 
 
 def _speaks() -> bool:

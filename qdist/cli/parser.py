@@ -11,32 +11,21 @@ from qdist.errors import QdistError
 _FLAGS: dict[str, dict[str, Any]] = {
     "conditions": {"metavar": "X.npy", "help": "an array with one row of conditions for each state"},
     "format": {"metavar": "NAME", "help": "the file format"},
+    "given": {"metavar": "AC??G", "help": "condition on the tokens that this template fixes"},
+    "per-site": {"action": "store_true", "help": "also score each site given all the others"},
+    "template": {"metavar": "AC??G", "help": "keep these tokens, and fill in each ?"},
     "model": {"metavar": "NAME", "help": "a built-in model, or module:Class"},
     "overwrite": {"action": "store_true", "help": "replace FILE if it exists"},
     "povm": {"metavar": "NAME", "help": "pauli6, tetrahedral, or a fixed basis such as Z"},
     "ranks": {"metavar": "N", "type": int, "help": "training processes on this machine (default: 1)"},
     "seed": {"metavar": "S", "type": int, "help": "of all random numbers (default: 0)"},
     "shots": {"metavar": "M", "type": int, "help": "for each state"},
-    "test-fraction": {
-        "metavar": "F",
-        "type": float,
-        "help": "the last share of the conditions is the test split",
-    },
+    "test-fraction": {"metavar": "F", "type": float, "help": "the last share of the conditions is the test split"},
     "workers": {"metavar": "N", "type": int, "help": "Ray actors (default: one a GPU, or else one a CPU)"},
     # A file keeps its place among the others as a Path.
-    "observable": {
-        "dest": "observables",
-        "action": "append",
-        "metavar": "SUM",
-        "help": "as in 'X0 Y1 - 0.5 Z2'",
-    },
+    "observable": {"dest": "observables", "action": "append", "metavar": "SUM", "help": "as in 'X0 Y1 - 0.5 Z2'"},
     "observables": {"action": "append", "type": Path, "metavar": "FILE", "help": "one observable a line"},
-    "subsystem": {
-        "dest": "subsystems",
-        "action": "append",
-        "metavar": "0,1,2",
-        "help": "for its Rényi-2 entropy",
-    },
+    "subsystem": {"dest": "subsystems", "action": "append", "metavar": "0,1,2", "help": "for its Rényi-2 entropy"},
     "subsystems": {"action": "append", "type": Path, "metavar": "FILE", "help": "one subsystem a line"},
 }
 _PROPERTIES = "observable observables subsystem subsystems overwrite"
@@ -49,14 +38,10 @@ COMMANDS = {
     "export": ("write a dataset as one file", "dataset", "format overwrite", "FILE"),
     "verify": ("check every shard against the manifest", "dataset", "", None),
     "train": ("train a model on a dataset", "dataset", "model ranks", "RUN"),
-    "sample": ("draw records from a trained model", "run", "conditions shots! seed workers", "DATASET"),
+    "sample": ("draw records from a trained model", "run", "conditions shots! template seed workers", "DATASET"),
     "estimate": ("classical shadows of a dataset", "dataset", _PROPERTIES, "FILE"),
-    "predict": (
-        "a model's estimate, with model error",
-        "run",
-        f"conditions shots seed workers {_PROPERTIES}",
-        "FILE",
-    ),
+    "predict": ("a model's estimate, with model error", "run", f"conditions shots seed workers {_PROPERTIES}", "FILE"),
+    "score": ("negative log-likelihood of each record", "run path", "format given per-site overwrite", "FILE"),
     "evaluate": ("compare runs on a dataset's test split", "runs+ dataset", "workers", "DIR"),
 }
 

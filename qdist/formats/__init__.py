@@ -5,9 +5,14 @@ from pathlib import Path
 
 from qdist.errors import QdistError
 from qdist.extensions import look_up
-from qdist.formats.base import Format
+from qdist.formats.base import Format, Hints, Records
 
-FORMATS = {"npz": "qdist.formats.npz:Npz", "huang-lattice": "qdist.formats.huang_lattice:HuangLattice"}
+FORMATS = {
+    "npz": "qdist.formats.npz:Npz",
+    "huang-lattice": "qdist.formats.huang_lattice:HuangLattice",
+    "fasta": "qdist.formats.sequences:Fasta",
+    "stockholm": "qdist.formats.sequences:Stockholm",
+}
 
 
 def format_named(name: str) -> Format:
@@ -20,3 +25,12 @@ def recognise(paths: Sequence[Path]) -> str:
     if len(fitting) != 1:
         raise QdistError(f"cannot tell the format of {paths[0]}; give --format, one of {', '.join(FORMATS)}.")
     return fitting[0]
+
+
+def read_files(paths: Sequence[Path], name: str | None, hints: Hints) -> tuple[str, Records]:
+    """The files' format, and their records."""
+    for path in paths:
+        if not path.exists():
+            raise QdistError(f"{path} does not exist; check the path.")
+    name = name or recognise(paths)
+    return name, format_named(name).read_all(paths, hints)

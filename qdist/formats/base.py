@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 
@@ -25,17 +26,33 @@ class Records:
     origin: Origin = "measured"
     test_shots: np.ndarray | None = None
     """(N,): how many of each condition's shots, the last ones, are in the test split."""
+    names: list[str] | None = None
+    """Of the records, where the file names them."""
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What is known of a file from outside it."""
+
+    povm: str | None = None
+    letters: str | None = None
+    space: RecordSpace | None = None
+    """That of the run which is to score the records."""
 
 
 class Format(ABC):
     """Subclass it, and name the class as `--format module:Class`."""
 
+    endings: ClassVar[tuple[str, ...]] = ()
+
     def recognises(self, path: Path) -> bool:
-        return False
+        return path.name.lower().removesuffix(".gz").endswith(self.endings)
 
     @abstractmethod
-    def read(self, path: Path, povm: str | None) -> Records:
-        """`povm` is what the user stated, if anything."""
+    def read(self, path: Path, hints: Hints) -> Records: ...
+
+    def read_all(self, paths: Sequence[Path], hints: Hints) -> Records:
+        return concatenate([self.read(path, hints) for path in paths], paths)
 
     def write(self, path: Path, records: Records) -> None:
         raise QdistError("this format can be imported but not exported; use --format npz.")

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from qdist.errors import QdistError
-from qdist.formats.base import Format, Records
+from qdist.formats.base import Format, Hints, Records
 from qdist.formats.text import read_numbers
 from qdist.schema.geometry import Geometry, couplings_on, lattice_edges
 from qdist.schema.povm import make_povm
@@ -26,17 +26,17 @@ class HuangLattice(Format):
     def recognises(self, path: Path) -> bool:
         return path.is_dir() and any(_NAME.fullmatch(file.name) for file in path.iterdir())
 
-    def read(self, path: Path, povm: str | None) -> Records:
+    def read(self, path: Path, hints: Hints) -> Records:
         (rows, columns), states = _find_files(path)
         sites, edges = rows * columns, lattice_edges(rows, columns)
         space = RecordSpace(
-            povm=make_povm("pauli6", sites),
+            vocabulary=make_povm("pauli6", sites),
             geometry=check(Geometry, {"sites": sites, "edges": edges, "conditions": couplings_on(edges)}),
             # An odd lattice was solved for one member of its doublet, which is magnetised along Z.
-            symmetries=("scale", "relabelling") if sites % 2 else HEISENBERG,
+            symmetries=(*(("scale", "relabelling") if sites % 2 else HEISENBERG), "noiseless"),
         )
-        if povm is not None and make_povm(povm, sites) != space.povm:
-            raise QdistError(f"huang-lattice files hold Pauli-6 shots, not {povm}; leave --povm out.")
+        if hints.povm is not None and make_povm(hints.povm, sites) != space.povm:
+            raise QdistError(f"huang-lattice files hold Pauli-6 shots, not {hints.povm}; leave --povm out.")
         records, couplings = [], []
         for files in states:
             records.append(space.check_records(read_numbers(files["samples"], sites), str(files["samples"])))
@@ -65,9 +65,7 @@ def _find_files(folder: Path) -> tuple[tuple[int, int], list[dict[str, Path]]]:
         )
     for state, files in found.items():
         for part in {"samples", "couplings"} - set(files):
-            raise QdistError(
-                f"{folder} has no {part} file for id {state}; add it, or remove that id's other files."
-            )
+            raise QdistError(f"{folder} has no {part} file for id {state}; add it, or remove that id's other files.")
     return shapes.pop(), [found[state] for state in sorted(found)]
 
 

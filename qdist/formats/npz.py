@@ -8,7 +8,8 @@ import numpy as np
 
 from qdist.errors import QdistError
 from qdist.files import read_arrays, write_arrays
-from qdist.formats.base import Format, Records
+from qdist.formats.base import Format, Hints, Records
+from qdist.schema.alphabet import Alphabet
 from qdist.schema.geometry import Condition, Geometry, chain_edges
 from qdist.schema.povm import MISSING, Povm, make_povm
 from qdist.schema.space import RecordSpace
@@ -17,15 +18,12 @@ from qdist.shards.manifest import LABELS, Origin
 
 
 class Npz(Format):
-    def recognises(self, path: Path) -> bool:
-        return path.suffix.lower() == ".npz"
+    endings = (".npz",)
 
-    def read(self, path: Path, povm: str | None) -> Records:
+    def read(self, path: Path, hints: Hints) -> Records:
         arrays = {name.lower(): array for name, array in read_arrays(path).items()}
         if "records" not in arrays:
-            raise QdistError(
-                f"{path} has no array 'records' (only {', '.join(arrays):.80}); save the shots under it."
-            )
+            raise QdistError(f"{path} has no array 'records' (only {', '.join(arrays):.80}); save the shots under it.")
         tokens = arrays["records"][None] if arrays["records"].ndim == 2 else arrays["records"]
         if tokens.ndim != 3 or not tokens.size or tokens.dtype.kind not in "fiub":
             raise QdistError(
@@ -40,10 +38,8 @@ class Npz(Format):
         if conditions.ndim < 2:
             conditions = conditions.reshape((1, -1) if states == 1 else (-1, 1))
         if conditions.ndim != 2 or len(conditions) != states:
-            raise QdistError(
-                f"{path}: conditions has shape {conditions.shape}; give ({states}, p), a row a state."
-            )
-        space = _space(arrays, tokens, conditions.shape[1], povm, path)
+            raise QdistError(f"{path}: conditions has shape {conditions.shape}; give ({states}, p), a row a state.")
+        space = _space(arrays, tokens, conditions.shape[1], hints, path)
         tokens = space.check_records(tokens, f"{path}: records")
         origin: Any = str(arrays.get("origin", "measured"))
         if origin not in get_args(Origin):
@@ -68,7 +64,7 @@ class Npz(Format):
             **({"shots": shots} if shots.min() < shots.max() else {}),
             "conditions": records.conditions,
             **records.labels,
-            "povm": space.povm.model_dump_json(),
+            "alphabet" if space.alphabet else "povm": space.vocabulary.model_dump_json(),
             "condition_names": np.array(space.geometry.condition_names, str),
             "geometry": space.geometry.model_dump_json(),
             "symmetries": np.array(space.symmetries, str),
@@ -83,43 +79,33 @@ def _counts(arrays: dict[str, np.ndarray], name: str, most: np.ndarray, least: i
     counts = arrays.get(name, most)
     fits = counts.shape in (most.shape, ()) and counts.dtype.kind in "fiu"
     if not (fits and ((counts >= least) & (counts <= most) & (counts % 1 == 0)).all()):
-        raise QdistError(
-            f"{path}: {name} must be {len(most)} whole numbers from {least} to {most.max()}, one a state."
-        )
+        raise QdistError(f"{path}: {name} must be {len(most)} whole numbers from {least} to {most.max()}, one a state.")
     return np.broadcast_to(counts, most.shape).astype(np.int64)
 
 
-def _space(
-    arrays: dict[str, np.ndarray], tokens: np.ndarray, columns: int, povm: str | None, path: Path
-) -> RecordSpace:
+def _space(arrays: dict[str, np.ndarray], tokens: np.ndarray, columns: int, hints: Hints, path: Path) -> RecordSpace:
     sites = tokens.shape[-1]
-    names = (
-        np.ravel(arrays.get("condition_names", [f"x{column}" for column in range(columns)]))
-        .astype(str)
-        .tolist()
-    )
+    names = np.ravel(arrays.get("condition_names", [f"x{column}" for column in range(columns)])).astype(str).tolist()
     if len(names) != columns or len(set(names)) < columns:
-        raise QdistError(
-            f"{path}: condition_names must be {columns} different names, one a column of conditions."
-        )
+        raise QdistError(f"{path}: condition_names must be {columns} different names, one a column of conditions.")
     stated = str(arrays["povm"]) if "povm" in arrays else None
     try:
-        plain = {
-            "sites": sites,
-            "edges": chain_edges(sites),
-            "conditions": [Condition(name=n, kind=n) for n in names],
-        }
+        plain = {"sites": sites, "edges": chain_edges(sites), "conditions": [Condition(name=n, kind=n) for n in names]}
         geometry = check(Geometry, json.loads(str(arrays["geometry"])) if "geometry" in arrays else plain)
         if geometry.sites != sites:
-            raise QdistError(
-                f"its geometry has {geometry.sites} sites and its records {sites}; leave geometry out."
-            )
-        measurement = _povm(povm, stated, tokens)
+            raise QdistError(f"its geometry has {geometry.sites} sites and its records {sites}; leave geometry out.")
+        vocabulary: Povm | Alphabet
+        if "alphabet" in arrays:
+            vocabulary = check(Alphabet, json.loads(str(arrays["alphabet"])))
+        elif hints.space and not (stated or hints.povm):
+            vocabulary = hints.space.vocabulary
+        else:
+            vocabulary = _povm(hints.povm, stated, tokens)
         symmetries = np.ravel(arrays.get("symmetries", [])).tolist()
-        return check(RecordSpace, {"povm": measurement, "geometry": geometry, "symmetries": symmetries})
+        return check(RecordSpace, {"vocabulary": vocabulary, "geometry": geometry, "symmetries": symmetries})
     except (json.JSONDecodeError, AttributeError) as error:
         raise QdistError(
-            f"{path}: povm and geometry must be JSON as `qdist export` writes it, or absent."
+            f"{path}: povm, alphabet and geometry must be JSON as `qdist export` writes it, or absent."
         ) from error
     except QdistError as error:
         raise QdistError(f"{path}: {error}") from None

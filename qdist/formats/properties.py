@@ -35,9 +35,7 @@ def read_subsystems(path: Path, sites: int) -> list[str]:
     counted = lines[0][1] == [str(sites)]  # no site has that number
     for number, words in lines[1:] if counted else ():
         if words[0] != str(len(words) - 1):
-            raise QdistError(
-                f"{path}, line {number}: the first number must count the sites after it, as in '2 0 1'."
-            )
+            raise QdistError(f"{path}, line {number}: the first number must count the sites after it, as in '2 0 1'.")
     if not lines[counted:]:
         raise QdistError(f"{path} lists no subsystem; write one a line, as in '0,1,2'.")
     return [",".join(words[counted:]) for _, words in lines[counted:]]

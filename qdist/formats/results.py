@@ -65,20 +65,11 @@ class Results(Mapping[str, np.ndarray]):
         for name, key in (("observables", "observable_names"), ("entropies", "subsystems")):
             if name in arrays:
                 arrays[key] = np.array([label for _, label in self._labels(name)], str)
-        if ending == ".npz":
-            write_arrays(path, arrays)
-        else:
-            write_file(
-                path,
-                json.dumps({name: _json_ready(array) for name, array in arrays.items()}, allow_nan=False),
-            )
+        write_named_arrays(path, arrays)
 
     def __str__(self) -> str:
         lines = []
-        if (
-            self.properties.all_pairs
-            or len(self.conditions) * len(self._labels(value_names(self.arrays)[0])) > 40
-        ):
+        if self.properties.all_pairs or len(self.conditions) * len(self._labels(value_names(self.arrays)[0])) > 40:
             for name in value_names(self.arrays):
                 errors = self[f"{name}_error"]
                 typical = np.median(errors[errors > 0]) if (errors > 0).any() else np.nan
@@ -109,7 +100,7 @@ class Results(Mapping[str, np.ndarray]):
         writer = csv.writer(text, lineterminator="\n")
         header = [
             "condition",
-            *map(_as_text, self.condition_names[:shown]),
+            *map(as_text, self.condition_names[:shown]),
             "property",
             "of",
             "value",
@@ -118,17 +109,17 @@ class Results(Mapping[str, np.ndarray]):
         ]
         writer.writerow(header if outside is None else [*header, "outside_training_range"])
         for condition, name, label, value, error in self.rows():
-            row = [
-                condition,
-                *self.conditions[condition, :shown],
-                name,
-                _as_text(label),
-                value,
-                error,
-                self.error_kind,
-            ]
+            row = [condition, *self.conditions[condition, :shown], name, as_text(label), value, error, self.error_kind]
             writer.writerow(row if outside is None else [*row, bool(outside[condition])])
         return text.getvalue()
+
+
+def write_named_arrays(path: Path, arrays: dict[str, np.ndarray]) -> None:
+    """As .npz or .json."""
+    if check_ending(path) == ".npz":
+        write_arrays(path, arrays)
+    else:
+        write_file(path, json.dumps({name: _json_ready(array) for name, array in arrays.items()}, allow_nan=False))
 
 
 def check_ending(path: Path) -> str:
@@ -137,10 +128,10 @@ def check_ending(path: Path) -> str:
     return path.suffix.lower()
 
 
-def _as_text(cell: str) -> str:
+def as_text(cell: str) -> str:
     """A spreadsheet would take such a cell for a formula."""
     return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
 
 def _json_ready(array: np.ndarray) -> Any:
-    return (np.where(np.isnan(array), None, array) if array.dtype.kind == "f" else array).tolist()  # type: ignore[call-overload]
+    return (np.where(~np.isfinite(array), None, array) if array.dtype.kind == "f" else array).tolist()  # type: ignore[call-overload]

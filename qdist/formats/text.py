@@ -29,15 +29,11 @@ def read_numbers(path: Path, columns: int | None = None) -> np.ndarray:
         except ValueError:
             if not rows and not all(word[-1].isdigit() and not word[0].isalpha() for word in words[:2]):
                 continue
-            raise QdistError(
-                f"{path}, line {number}: {line.strip()!r:.50} is not a row of numbers; mend it."
-            ) from None
+            raise QdistError(f"{path}, line {number}: {line.strip()!r:.50} is not a row of numbers; mend it.") from None
         columns = columns or len(row)
         if len(row) != columns:
             hint = "write decimals with a point" if _DECIMAL_COMMA.match(line) else "mend or remove that line"
-            raise QdistError(
-                f"{path}, line {number}: {len(row)} values where {columns} are expected; {hint}."
-            )
+            raise QdistError(f"{path}, line {number}: {len(row)} values where {columns} are expected; {hint}.")
         rows.append(row)
     if not rows:
         raise QdistError(f"{path} holds no numbers; restore it, or remove it.")

@@ -18,9 +18,7 @@ Conditions = PathLike | ArrayLike
 def read_conditions(given: Conditions | None, space: RecordSpace) -> np.ndarray:
     if given is None:
         if columns := len(space.geometry.conditions):
-            raise QdistError(
-                f"this run needs --conditions: an .npy file of shape (N, {columns}), one row a state."
-            )
+            raise QdistError(f"this run needs --conditions: an .npy file of shape (N, {columns}), one row a state.")
         return np.zeros((1, 0))
     if not isinstance(given, str | os.PathLike):
         try:

@@ -1,10 +1,10 @@
 """Drawing a trained model's samples, and streaming them into the estimator."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from functools import partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from pydantic import Field
@@ -15,10 +15,12 @@ from qdist.pool import map_on_pool
 from qdist.seeds import Stream, stream
 from qdist.settings import Settings
 from qdist.shadows.estimator import ShadowEstimator, Tally
-from qdist.shadows.properties import Estimates
+from qdist.shadows.properties import Estimates, Properties
 from qdist.shards.manifest import Block
 from qdist.shards.writer import BLOCK_SHOTS, MAX_SHOTS
 from qdist.training.runs import Run
+
+T = TypeVar("T")
 
 _SMALL_JOB_TOKENS = 200_000
 """Fewer than this are drawn sooner than a cluster starts."""
@@ -30,32 +32,56 @@ class DrawSettings(Settings):
     bfloat16: bool | None = None
     """By default, where the hardware has it."""
     seed: int = Field(0, ge=0)
+    sites: int | None = Field(None, ge=2)
+    """Another chain length than the one trained on."""
 
 
 class ModelShots:
-    """A model, loaded once, that draws any block of any of these conditions."""
+    """A model, loaded once, that draws any block of any of these conditions.
 
-    def __init__(self, run: Run, conditions: np.ndarray, settings: DrawSettings) -> None:
+    A `template` (L,) with unknown tokens, or an `order` of sites, needs a Born machine.
+    """
+
+    def __init__(
+        self,
+        run: Run,
+        conditions: np.ndarray,
+        settings: DrawSettings,
+        template: np.ndarray | None = None,
+        order: Sequence[int] = (),
+    ) -> None:
+        import torch
+
         from qdist.devices import default_device, has_bfloat16
 
-        self.conditions, self.settings, self.device = conditions, settings, default_device()
-        self.model = run.load_model(settings.sampler).to(self.device)
+        self.conditions, self.seed, self.device = conditions, settings.seed, default_device()
+        self.model = run.load_model(settings.sampler, settings.sites).to(self.device)
+        self.rows = torch.tensor(conditions, dtype=torch.float32, device=self.device)
         self.bfloat16 = has_bfloat16(self.device) if settings.bfloat16 is None else settings.bfloat16
+        self.template, self.order = template, order
 
     def shots(self, condition: int, start: int, count: int) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         import torch
 
         from qdist.devices import precision
 
-        seed = int(stream(self.settings.seed, Stream.SAMPLES, condition, start).integers(1 << 62))
-        row = torch.tensor(self.conditions[condition], dtype=torch.float32, device=self.device)
+        rng, row, space = (stream(self.seed, Stream.SAMPLES, condition, start), self.rows[condition], self.model.space)
+        if self.template is not None or self.order:
+            return self.model.distribution(row).sample(count, rng, self.template, self.order), {}
         with torch.inference_mode(), precision(self.device, self.bfloat16):
-            drawn = self.model.sample(row, count, torch.Generator(self.device).manual_seed(seed))
-        if drawn.shape != (count, self.model.space.sites):
+            drawn = self.model.sample(row, count, torch.Generator(self.device).manual_seed(int(rng.integers(1 << 62))))
+        if drawn.shape != (count, space.sites):
             raise QdistError(
                 f"the model's sample() returned shape {tuple(drawn.shape)}; it must return (shots, sites)."
             )
-        return self.model.space.check_records(drawn.cpu().numpy(), "the model's sample"), {}
+        records = space.check_records(drawn.cpu().numpy(), "the model's sample")
+        return (space.alphabet.closed(records) if space.alphabet else records), {}
+
+    def read_out(self, condition: int, properties: Properties) -> Estimates:
+        import torch
+
+        with torch.inference_mode():
+            return self.model.read_out(self.rows[condition], properties)
 
 
 def sampled_estimates(
@@ -73,27 +99,38 @@ def sampled_estimates(
     total = sum(row[-1] for row in sizes)
     if total > MAX_SHOTS:
         raise QdistError(f"{total:,} samples is past the limit of {MAX_SHOTS:,}; ask for fewer.")
-    blocks = [
-        Block(condition=condition, start=start, shots=stop - start)
-        for condition, row in enumerate(sizes)
-        for start, stop in pairwise(sorted({*range(0, row[-1], BLOCK_SHOTS), *row}))
-    ]
-    source, work = partial(ModelShots, run, conditions, settings), partial(_tally, estimator)
-    if workers is None and total * run.space.sites <= _SMALL_JOB_TOKENS:
-        here = source()
-        tallies: Any = (work(here, block) for block in blocks)
-    else:
-        tallies = map_on_pool(source, work, blocks, workers)
+    blocks = cut_into_blocks(sizes)
+    tallies = work_on_blocks(run, conditions, settings, partial(_tally, estimator), blocks, workers)
     found: list[list[Estimates]] = [[] for _ in sizes]
-    with (
-        closing(tallies),
-        tqdm(desc="sample", total=total, unit="shot", unit_scale=True, delay=1, smoothing=0) as bar,
-    ):
+    with closing(tallies), tqdm(desc="sample", total=total, unit="shot", unit_scale=True, delay=1, smoothing=0) as bar:
         for block, tally in _running_sums(blocks, tallies):
             bar.update(block.shots)
             if tally.shots in sizes[block.condition]:
                 found[block.condition].append(estimator.finish(tally))
     return found
+
+
+def cut_into_blocks(sizes: Sequence[Sequence[int]]) -> list[Block]:
+    return [
+        Block(condition=condition, start=start, shots=stop - start)
+        for condition, row in enumerate(sizes)
+        for start, stop in pairwise(sorted({*range(0, row[-1], BLOCK_SHOTS), *row}))
+    ]
+
+
+def work_on_blocks(
+    run: Run,
+    conditions: np.ndarray,
+    settings: DrawSettings,
+    work: Callable[[ModelShots, Block], T],
+    blocks: list[Block],
+    workers: int | None,
+) -> Generator[T, None, None]:
+    source = partial(ModelShots, run, conditions, settings)
+    if workers is None and sum(block.shots for block in blocks) * run.space.sites <= _SMALL_JOB_TOKENS:
+        yield from map(partial(work, source()), blocks)
+    else:
+        yield from map_on_pool(source, work, blocks, workers)
 
 
 def _running_sums(blocks: list[Block], tallies: Iterator[Tally]) -> Iterator[tuple[Block, Tally]]:

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from qdist.errors import QdistError
-from qdist.formats import format_named
+from qdist.formats import FORMATS, format_named
 from qdist.formats.base import Records
 from qdist.jobs.outputs import PathLike, output_file
 from qdist.settings import Overrides, Settings, check
@@ -25,10 +25,11 @@ def export(
 ) -> Path:
     """Write all splits, in the order of the conditions, with the exact labels where there are any."""
     check(Settings, settings)
-    data, writer = Dataset.open(dataset), format_named(format or "npz")
-    path = output_file(out, overwrite)
-    if format is None and path.suffix.lower() != ".npz":
-        raise QdistError(f"--out {out} does not end with .npz; rename it, or give --format.")
+    data, path = Dataset.open(dataset), output_file(out, overwrite)
+    endings = {ending: name for name in FORMATS for ending in format_named(name).endings}
+    if not (name := format or endings.get(path.suffix.lower())):
+        raise QdistError(f"--out {out} has no known ending; end it with .npz or .fasta, or give --format.")
+    writer = format_named(name)
     shots = data.shots()
     if len(shots) * shots.max() * data.space.sites > MAX_TOKENS:
         raise QdistError(
@@ -38,9 +39,6 @@ def export(
     for block, block_records in data.blocks():
         records[block.condition][block.start : block.start + block.shots] = block_records
     writer.write(
-        path,
-        Records(
-            data.space, records, data.conditions, read_labels(data), data.manifest.origin, data.shots("test")
-        ),
+        path, Records(data.space, records, data.conditions, read_labels(data), data.manifest.origin, data.shots("test"))
     )
     return path

@@ -12,8 +12,8 @@ from pydantic import Field
 from tqdm.auto import tqdm
 
 from qdist.errors import QdistError
-from qdist.formats import format_named, recognise
-from qdist.formats.base import Records, concatenate
+from qdist.formats import read_files
+from qdist.formats.base import Hints, Records
 from qdist.jobs.outputs import OutputFolder, PathLike
 from qdist.seeds import Stream, stream
 from qdist.settings import Overrides, Settings, check, stated
@@ -28,6 +28,8 @@ class ImportSettings(Settings):
     """Which conditions are the test split; `interleaved` suits a sorted sweep."""
     seed: int = Field(0, ge=0)
     """Of the split of a single state's shots."""
+    alphabet: str | None = None
+    """The letters of sequences that are neither nucleotides nor amino acids."""
 
 
 def import_data(
@@ -42,14 +44,11 @@ def import_data(
     """Read files into a dataset at `out`. Conditions keep their order; the last `test_fraction` are for testing."""
     chosen = check(ImportSettings, settings, stated(test_fraction=test_fraction))
     files = [Path(path).expanduser() for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
-    for file in files:
-        if not file.exists():
-            raise QdistError(f"{file} does not exist; check the path.")
-    name = format or recognise(files)
-    data = _with_split(concatenate([format_named(name).read(file, povm) for file in files], files), chosen)
-    assert data.test_shots is not None
+    name, data = read_files(files, format, Hints(povm, chosen.alphabet))
+    data = _with_split(data, chosen)
     shots = np.array([len(records) for records in data.records])
-    plans = plan_shards((shots - data.test_shots).tolist(), data.test_shots.tolist(), data.space.sites, 64)
+    tests = 0 * shots if data.test_shots is None else data.test_shots
+    plans = plan_shards((shots - tests).tolist(), tests.tolist(), data.space.sites, 64)
     recipe = {"format": name, **chosen.model_dump()}
     folder = OutputFolder.checked(out, {"command": "import", **recipe, "data_sha256": _fingerprint(data)})
 
@@ -89,33 +88,28 @@ def _with_split(data: Records, settings: ImportSettings) -> Records:
 
 
 def _split_shots(data: Records, fraction: float, seed: int) -> Records:
-    """One state's shots, split at random. Pauli shots that share a setting stay together."""
+    """One state's shots, split at random. Copies of a sequence stay together, as do shots of one Pauli setting."""
     records = data.records[0]
     unit = np.arange(len(records))
-    if data.space.povm.name == "pauli6":
+    if data.space.alphabet:
+        _, unit = np.unique(records, axis=0, return_inverse=True)
+    elif data.space.povm.name == "pauli6":
         _, unit = np.unique(records // 2, axis=0, return_inverse=True)
     units = unit.max() + 1
-    tested = np.isin(
-        unit, stream(seed, Stream.SPLIT).permutation(units)[: _share(fraction, units, "settings")]
-    )
-    return replace(
-        data, records=[records[np.argsort(tested, kind="stable")]], test_shots=np.array([tested.sum()])
-    )
+    tested = np.isin(unit, stream(seed, Stream.SPLIT).permutation(units)[: _share(fraction, units, "settings")])
+    return replace(data, records=[records[np.argsort(tested, kind="stable")]], test_shots=np.array([tested.sum()]))
 
 
 def _share(fraction: float, total: int, what: str) -> int:
     count = round(fraction * total)
     if 0 < fraction < 1 and not 0 < count < total:
-        raise QdistError(
-            f"--test-fraction {fraction} of {total} {what} leaves a split empty; choose another."
-        )
+        raise QdistError(f"--test-fraction {fraction} of {total} {what} leaves a split empty; choose another.")
     return count
 
 
 def _fingerprint(data: Records) -> str:
-    digest = hashlib.sha256(
-        f"{data.space.model_dump_json()}{data.origin}{[len(r) for r in data.records]}".encode()
-    )
-    for array in (*data.records, data.conditions, data.test_shots, *data.labels.values()):
+    digest = hashlib.sha256(f"{data.space.model_dump_json()}{data.origin}{[len(r) for r in data.records]}".encode())
+    digest.update(str(None if data.test_shots is None else data.test_shots.tolist()).encode())
+    for array in (*data.records, data.conditions, *data.labels.values()):
         digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()

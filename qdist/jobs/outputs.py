@@ -24,9 +24,7 @@ def output_path(out: PathLike) -> Path:
         raise QdistError(f"--out {out} is a URL; give a folder on a local or shared disk.")
     path = Path(out).expanduser().absolute()
     if "runtime_resources" in path.parts and "working_dir_files" in path.parts:
-        raise QdistError(
-            f"--out {out} lies in the Ray job's temporary copy and would be lost; give an absolute path."
-        )
+        raise QdistError(f"--out {out} lies in the Ray job's temporary copy and would be lost; give an absolute path.")
     if not (parent := next(parent for parent in path.parents if parent.exists())).is_dir():
         raise QdistError(f"--out {out} lies under {parent}, which is a file; choose another.")
     return path
@@ -62,9 +60,7 @@ class OutputFolder:
         try:
             lock.acquire()
         except Timeout:
-            raise QdistError(
-                f"another job is writing to {self.path}; wait for it, or choose another --out."
-            ) from None
+            raise QdistError(f"another job is writing to {self.path}; wait for it, or choose another --out.") from None
         try:
             self._refuse_if_occupied()
             for leftover in self.path.rglob(f"*{PARTIAL}"):
@@ -83,20 +79,14 @@ class OutputFolder:
     def _refuse_if_occupied(self) -> None:
         if not self.path.exists():
             return
-        if self.path.is_dir() and all(
-            f.name == _LOCK or f.name.startswith(f"{STAMP}.") for f in self.path.iterdir()
-        ):
+        if self.path.is_dir() and all(f.name == _LOCK or f.name.startswith(f"{STAMP}.") for f in self.path.iterdir()):
             return
         try:
             change = _difference(json.loads((self.path / STAMP).read_bytes()), self.identity)
         except (OSError, ValueError):
-            raise QdistError(
-                f"--out {self.path} is occupied by other files; choose a new or empty folder."
-            ) from None
+            raise QdistError(f"--out {self.path} is occupied by other files; choose a new or empty folder.") from None
         if change:
-            raise QdistError(
-                f"--out {self.path} holds another job ({change}); choose another --out, or remove it."
-            )
+            raise QdistError(f"--out {self.path} holds another job ({change}); choose another --out, or remove it.")
 
 
 def _difference(there: Any, here: Any, key: str = "") -> str | None:

@@ -45,6 +45,4 @@ def read_recipe(recipe: PathLike | Overrides) -> tuple[dict[str, Any], dict[str,
 
 def split_keys(settings: Overrides | None) -> tuple[dict[str, Any], dict[str, Any]]:
     given = merge(settings)
-    return {k: v for k, v in given.items() if k not in RUN_KEYS}, {
-        k: v for k, v in given.items() if k in RUN_KEYS
-    }
+    return {k: v for k, v in given.items() if k not in RUN_KEYS}, {k: v for k, v in given.items() if k in RUN_KEYS}

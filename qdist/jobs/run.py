@@ -29,9 +29,7 @@ def run(
 ) -> Report:
     """Leave `out`/dataset, `out`/run, report.json and report.html. Repeating the call resumes it."""
     (simulation, advice), (changes, overrides) = read_recipe(recipe), split_keys(settings)
-    if model and model.lower() != advice.get(
-        "model_name", model.lower()
-    ):  # the recipe's tuning is for another model
+    if model and model.lower() != advice.get("model_name", model.lower()):  # the recipe's tuning is for another model
         advice = {"evaluate": advice.get("evaluate", {})}
     given = merge(advice, overrides, stated(model_name=model))
     chosen, resolved = check(RunSettings, given), Recipe.of(simulation, changes, elsewhere=RunSettings)
@@ -43,14 +41,9 @@ def run(
         raise QdistError(
             "a run needs conditions for training and for testing; set conditions.train and conditions.test."
         )
-    name, model_settings, training = resolve(
-        resolved.space, draws.train * shots, chosen.model_name, training_keys
-    )
-    check(
-        type(model_settings),
-        model_settings.model_dump(),
-        {"sampler": chosen.evaluate.sampler} if chosen.evaluate.sampler else {},
-    )
+    name, model_settings, training = resolve(resolved.space, draws.train * shots, chosen.model_name, training_keys)
+    if chosen.evaluate.sampler:
+        check(type(model_settings), model_settings.model_dump(), {"sampler": chosen.evaluate.sampler})
     check_ranks(ranks)
     identity = {
         "command": "run",

@@ -9,7 +9,6 @@ from qdist.jobs.conditions import Conditions, read_conditions
 from qdist.jobs.drawing import DrawSettings, ModelShots
 from qdist.jobs.outputs import OutputFolder, PathLike
 from qdist.jobs.sharding import array_sha256, write_on_pool
-from qdist.models import model_class
 from qdist.settings import Overrides, check, stated
 from qdist.shards.reader import Dataset
 from qdist.shards.writer import plan_shards
@@ -18,6 +17,9 @@ from qdist.training.runs import Run
 
 class SampleSettings(DrawSettings):
     shots: int = Field(ge=1)
+    template: str | None = None
+    order: tuple[int, ...] = ()
+    """Sites to draw first, in this order."""
 
 
 def sample(
@@ -26,36 +28,32 @@ def sample(
     shots: int,
     out: PathLike,
     conditions: Conditions | None = None,
+    template: str | None = None,
     seed: int | None = None,
     workers: int | None = None,
     settings: Overrides | None = None,
 ) -> Dataset:
-    """Draw `shots` records for each row of `conditions`, on the pool."""
-    chosen, trained = check(SampleSettings, settings, stated(shots=shots, seed=seed)), Run.open(run)
-    rows = read_conditions(conditions, trained.space)
-    trained.load_model(chosen.sampler)  # a damaged run or a wrong key is refused before the folder is made
-    plans = plan_shards(
-        [shots] * len(rows), [0] * len(rows), trained.space.sites, max(1, len(rows) * shots >> 20)
-    )
-    recipe = {
-        "model_name": trained.config.model_name,
-        "model_sha256": trained.weights_sha256,
-        **chosen.model_dump(),
-    }
+    """Draw `shots` records for each row of `conditions`, on the pool. A `template` such as 'AC??G' is filled in."""
+    chosen = check(SampleSettings, settings, stated(shots=shots, seed=seed, template=template))
+    trained = Run.open(run)
+    space = trained.space.resized(chosen.sites or trained.space.sites)
+    rows = read_conditions(conditions, space)
+    fixed = None if chosen.template is None else space.template(chosen.template)
+    source = partial(ModelShots, trained, rows, chosen, fixed, chosen.order)
+    model = trained.load_model(chosen.sampler, chosen.sites)  # whatever is refused, is before the folder is made
+    if fixed is not None or chosen.order:
+        model.distribution(rows[0]).check_sites(chosen.order)
+    plans = plan_shards([shots] * len(rows), [0] * len(rows), space.sites, max(1, len(rows) * shots >> 17))
+    recipe = {"model_name": trained.config.model_name, "model_sha256": trained.weights_sha256, **chosen.model_dump()}
     identity = {
         "command": "sample",
         **recipe,
         "set_of_conditions_sha256": array_sha256(rows),
-        "model_source_sha256": source_hash(model_class(trained.config.model_name)),
+        "model_source_sha256": source_hash(trained.model_class),
     }
+    # Shots with some tokens fixed are no longer those of a symmetric, or any, state of this family.
+    drawn = space if fixed is None else space.model_copy(update={"symmetries": ()})
+    folder = OutputFolder.checked(out, identity)
     return write_on_pool(
-        OutputFolder.checked(out, identity),
-        plans,
-        partial(ModelShots, trained, rows, chosen),
-        workers,
-        space=trained.space,
-        conditions=rows,
-        origin="model",
-        recipe=recipe,
-        seed=chosen.seed,
+        folder, plans, source, workers, space=drawn, conditions=rows, origin="model", recipe=recipe, seed=chosen.seed
     )

@@ -11,7 +11,7 @@ from tqdm.auto import tqdm
 
 from qdist.errors import QdistError
 from qdist.jobs.outputs import STAMP, OutputFolder
-from qdist.pool import map_on_pool
+from qdist.pool import check_workers, map_on_pool
 from qdist.shards.manifest import Shard
 from qdist.shards.reader import Dataset
 from qdist.shards.writer import ShardPlan, write_dataset, write_shard
@@ -29,11 +29,7 @@ def array_sha256(array: np.ndarray) -> str:
 
 
 def write_on_pool(
-    folder: OutputFolder,
-    plans: list[ShardPlan],
-    source: Callable[[], ShotSource],
-    workers: int | None,
-    **about: Any,
+    folder: OutputFolder, plans: list[ShardPlan], source: Callable[[], ShotSource], workers: int | None, **about: Any
 ) -> Dataset:
     """Each actor makes one `source` and writes whole shards from it. `about` goes to `write_dataset`."""
 
@@ -44,6 +40,7 @@ def write_on_pool(
                 bar.update(shard.shots)
                 yield shard
 
+    check_workers(workers)
     with folder.claimed() as path:
         return write_dataset(path, plans, write, **about)
 

@@ -8,7 +8,7 @@ from qdist.environment import usable_cores
 from qdist.errors import QdistError
 from qdist.extensions import source_hash
 from qdist.jobs.outputs import OutputFolder, PathLike
-from qdist.models import DEFAULT_MODEL, model_class
+from qdist.models import default_model, model_class
 from qdist.schema.povm import MISSING
 from qdist.schema.space import RecordSpace
 from qdist.settings import Overrides, Settings, check
@@ -50,15 +50,15 @@ def train(
         mode="json", exclude={"format_version": True, "space": True, "shard_sha256": True, "train": {"steps"}}
     )
     folder = OutputFolder.checked(
-        out, {"command": "train", **identity, "model_source_sha256": source_hash(model_class(name))}
+        out, {"command": "train", **identity, "model_source_sha256": source_hash(model_class(name, data.space))}
     )
     check_ranks(ranks)
     if _is_finished(folder, training.steps):
         return Run.open(folder.path)
-    Holdout.choose(
-        data, training.validation, training.seed
-    )  # its refusals should come before the folder is made
-    if not model_class(name).takes_missing and any(MISSING in records for _, records in data.blocks("train")):
+    Holdout.choose(data, training.validation, training.seed)  # its refusals should come before the folder is made
+    if not model_class(name, data.space).takes_missing and any(
+        MISSING in records for _, records in data.blocks("train")
+    ):
         raise QdistError(f"{data.path} has missing tokens, which {name} cannot train on; drop those shots.")
     data.check("train")
 
@@ -80,11 +80,11 @@ def resolve(
     space: RecordSpace, shots: int, model: str | None, settings: Overrides | None
 ) -> tuple[str, Settings, Training]:
     """The model's name, its settings and those of the training, with every default filled in."""
-    name = model or DEFAULT_MODEL
+    name = model or default_model(space)
     name = name if ":" in name else name.lower()
-    kind = model_class(name)
+    kind = model_class(name, space)
     given = check(TrainSettings, settings)
-    model_settings = check(kind.settings_type, given.model, prefix="model.")
+    model_settings = check(kind.settings_type, kind.defaults(space, shots, given.model), given.model, prefix="model.")
     defaults = kind.training_defaults(space, model_settings, shots)
     return (
         name,

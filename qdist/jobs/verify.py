@@ -13,9 +13,7 @@ def verify(dataset: PathLike | Dataset, *, settings: Overrides | None = None) ->
     check(Settings, settings)
     data = Dataset.open(dataset)
     data.check(labels=True)
-    for stray in sorted(
-        {path.name for path in data.path.glob("*.tar")} - {shard.name for shard in data.shards()}
-    ):
+    for stray in sorted({path.name for path in data.path.glob("*.tar")} - {shard.name for shard in data.shards()}):
         raise QdistError(f"{data.path / stray} is not in the manifest; move it out of the dataset.")
     for shard in tqdm(data.shards(), desc="verify", unit="shard", delay=3):
         for block, records in data.read(shard):

@@ -9,16 +9,24 @@ from torch import Tensor
 
 
 def pure_log_weights(tensors: Tensor, bras: Tensor, records: Tensor, mixture: int = 1) -> Tensor:
-    """log ⟨ψ|E|ψ⟩ (B, S) for rank-one effects E_k = |e_k⟩⟨e_k|, given as `bras` (L, K, d). It costs D² a site."""
+    """log ⟨ψ|E|ψ⟩ (B, S) for rank-one effects E_k = |e_k⟩⟨e_k|, given as `bras` (L, K, d). It costs D² a site.
+
+    A site with a token of K or more is skipped. That is exact for the leftmost sites where they are isometries.
+    """
     states, sites, bond, physical, _ = tensors.shape
     vectors = bras.new_zeros(states, 1, bond, records.shape[1])
     vectors[:, :, 0] = 1
-    chosen = bras[torch.arange(sites, device=records.device), records].permute(2, 0, 3, 1).contiguous()[:, :, :, None]
-    total = 0
-    for matrix, bra in zip(tensors.flatten(-2).to(bras.dtype).unbind(1)[::-1], chosen.unbind()[::-1], strict=True):
-        vectors = (matrix @ (bra * vectors).reshape(states, physical * bond, -1))[:, None]
-        scale = _squares(vectors.detach()).sum(2, keepdim=True).clamp(min=1e-30)
-        vectors, total = vectors * scale.rsqrt(), total + scale.log()[:, 0, 0]
+    skipped = (records >= bras.shape[1]).permute(2, 0, 1)[:, :, None, None]
+    chosen = bras[torch.arange(sites, device=records.device), records.clamp(max=bras.shape[1] - 1)]
+    chosen = chosen.permute(2, 0, 3, 1).contiguous()[:, :, :, None]
+    matrices, skips = tensors.flatten(-2).to(bras.dtype).unbind(1), skipped.flatten(1).any(1).tolist()
+    total = torch.zeros((), device=records.device)
+    for site in reversed(range(sites)):
+        moved = (matrices[site] @ (chosen[site] * vectors).view(states, physical * bond, -1))[:, None]
+        vectors = torch.where(skipped[site], vectors, moved) if skips[site] else moved
+        if site % 2:
+            scale = _squares(vectors.detach()).sum(2, keepdim=True).clamp(min=1e-30)
+            vectors, total = vectors * scale.rsqrt(), total + scale.log()[:, 0, 0]
     return total + _squares(vectors[:, 0, :mixture]).sum(1).clamp(min=1e-30).log()
 
 
@@ -34,8 +42,10 @@ def mixed_log_weights(tensors: Tensor, effects: Tensor, records: Tensor, mixture
     tensors = tensors.to(effects.dtype)
     densities = tensors.new_zeros(states, shots, bond, bond)
     densities[..., 0, 0] = 1
-    total, rows = 0, torch.arange(states, device=records.device)[:, None]
-    for tensor, effect, tokens in reversed(list(zip(tensors.unbind(1), effects.unbind(1), records.unbind(2), strict=True))):
+    total, rows = torch.zeros((), device=records.device), torch.arange(states, device=records.device)[:, None]
+    for tensor, effect, tokens in reversed(
+        list(zip(tensors.unbind(1), effects.unbind(1), records.unbind(2), strict=True))
+    ):
         # The effect goes into the bra's tensor once for each token, and not once for each shot.
         bras = torch.einsum("zkts,zatb->zksba", effect.expand(states, -1, -1, -1), tensor.conj()).flatten(2, 3)
         kets = densities.mT.reshape(states, shots * bond, bond) @ tensor.flatten(1, 2).mT

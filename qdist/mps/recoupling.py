@@ -28,7 +28,7 @@ class Fusion:
     product: np.ndarray
     """(n, n): factors that make an old vector operator into its product with the new σ."""
     new_spin: np.ndarray
-    """(n, n): the new site's σ."""
+    """(n, n): factors that make the old block's identity into the new site's σ."""
 
     def lift(self, operators: np.ndarray) -> np.ndarray:
         """Old matrix elements (…, m, m), each at its children's places (…, n, n)."""
@@ -47,7 +47,7 @@ def _fuse(old: tuple[int, ...]) -> Fusion:
     order = np.argsort(spins, kind="stable")[(spins < 0).sum() :]
     parents, channel = parents[order], (2 * before[parents] + raised)[order]
     scalar, vector, product, new_spin = _tables(8 * (max(old) // 8 + 1)).take(channel, 1).take(channel, 2)
-    return Fusion(spins[order], parents, scalar, vector, product, new_spin * (parents[:, None] == parents))
+    return Fusion(spins[order], parents, scalar, vector, product, new_spin)
 
 
 @cache

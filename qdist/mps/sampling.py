@@ -4,6 +4,10 @@ All shots advance together, one site at a time: a matrix product opens the site,
 outcome. An effect of higher rank is split into rank-one pieces, so that each shot stays a vector.
 """
 
+from collections.abc import Iterable
+from functools import lru_cache
+from math import isqrt
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -15,26 +19,24 @@ _SHOTS_AT_ONCE = {"cpu": 384, "cuda": 1 << 17}  # on a CPU the shots' vectors sh
 
 
 class MpsSampler:
-    def __init__(self, state: Mps, effects: np.ndarray, device: torch.device | None = None) -> None:
+    def __init__(self, state: Mps, effects: Iterable[np.ndarray], device: torch.device | None = None) -> None:
         """`effects` is (L, K, d, d). A physical leg larger than d has the rest traced out."""
         self.device = device or torch.device("cpu")
         self.mixture = len(state.tensors[0])
         self.weights = np.linalg.norm(state.tensors[0].reshape(self.mixture, -1), axis=1) ** 2
         self.sites = []
         for tensor, site_effects in zip(state.tensors, effects, strict=True):
-            tokens, bras = _rank_one_pieces(site_effects, tensor.shape[1])
+            tokens, bras = _rank_one_pieces(site_effects.astype(complex).tobytes(), len(site_effects), tensor.shape[1])
             matrix = tensor.reshape(len(tensor), -1).T
             if np.iscomplexobj(matrix):  # amplitudes are kept as real and imaginary parts, side by side
                 matrix = np.kron(matrix.real, np.eye(2)) + np.kron(matrix.imag, [[0, -1], [1, 0]])
-            self.sites.append((self._put(matrix), self._put(np.stack([bras.real, bras.imag])), tokens))
+            self.sites.append((self._put(matrix), self._put(bras), tokens))
 
     def __call__(self, shots: int, rng: np.random.Generator) -> np.ndarray:
         """Tokens (shots, L)."""
         at_once = _SHOTS_AT_ONCE[self.device.type]
         with torch.inference_mode(), torch.autocast(self.device.type, enabled=False):
-            return np.concatenate(
-                [self._draw(min(at_once, shots - done), rng) for done in range(0, shots, at_once)]
-            )
+            return np.concatenate([self._draw(min(at_once, shots - done), rng) for done in range(0, shots, at_once)])
 
     def _draw(self, shots: int, rng: np.random.Generator) -> np.ndarray:
         start = np.zeros((self.mixture, 2, shots))
@@ -46,18 +48,19 @@ class MpsSampler:
         for (matrix, bras, _), draws, drawn in zip(self.sites, uniform, pieces, strict=True):
             opened = (matrix @ vectors.view(matrix.shape[1], -1)).view(bras.shape[2], -1, 2, shots)
             vectors = step(opened, bras, draws, drawn)
-        return np.stack(
-            [site[2][drawn] for site, drawn in zip(self.sites, pieces.cpu().numpy(), strict=True)], 1
-        )
+        return np.stack([site[2][drawn] for site, drawn in zip(self.sites, pieces.cpu().numpy(), strict=True)], 1)
 
     def _put(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(np.ascontiguousarray(array, np.float32)).to(self.device)
 
 
-def _rank_one_pieces(effects: np.ndarray, physical: int) -> tuple[np.ndarray, np.ndarray]:
-    """Bras ⟨e_r| (R, physical) with E_k ⊗ I = Σ |e_r⟩⟨e_r| over the pieces r of token k, and those tokens (R,)."""
-    values, vectors = np.linalg.eigh(effects)
+@lru_cache(maxsize=256)  # most sites and states share their effects
+def _rank_one_pieces(effects: bytes, outcomes: int, physical: int) -> tuple[np.ndarray, np.ndarray]:
+    """Tokens (R,) and bras ⟨e_r| (2, R, physical), with E_k ⊗ I = Σ |e_r⟩⟨e_r| over the pieces r of token k."""
+    flat = np.frombuffer(effects, complex)
+    size = isqrt(len(flat) // outcomes)
+    values, vectors = np.linalg.eigh(flat.reshape(outcomes, size, size))
     tokens, ranks = np.nonzero(values > 1e-9)
     bras = np.sqrt(values[tokens, ranks])[:, None] * vectors[tokens, :, ranks].conj()
-    hidden = physical // effects.shape[-1]
-    return np.repeat(tokens, hidden).astype(np.uint8), np.kron(bras, np.eye(hidden))
+    bras = np.kron(bras, np.eye(physical // size))
+    return np.repeat(tokens, physical // size).astype(np.uint8), np.stack([bras.real, bras.imag])

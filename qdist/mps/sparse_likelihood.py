@@ -4,6 +4,7 @@ Each state's tensors are `values` (B, L, n) at the places that a `Pattern` lists
 rows [real parts | imaginary parts], so every inner loop is a vector operation over them.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from torch import Tensor
 
 _LANES = 64  # shots at a time; their vectors at one site stay in the first-level cache
 _RESCALE_EVERY = 4
-_jit = njit(cache=True, fastmath=True, error_model="numpy")
+_jit = njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
 
 
 class Pattern(NamedTuple):
@@ -27,25 +28,53 @@ class Pattern(NamedTuple):
 
 def sparse_log_weights(values: Tensor, pattern: Pattern, bras: Tensor, records: Tensor, mixture: int) -> Tensor:
     parts = np.ascontiguousarray(torch.view_as_real(bras).numpy())
-    return _SparseLogWeights.apply(values.float().contiguous(), pattern, parts, records.mT.byte().contiguous().numpy(), mixture)
+    return _SparseLogWeights.apply(
+        values.float().contiguous(), pattern, parts, records.mT.byte().contiguous().numpy(), mixture
+    )
 
 
 class _SparseLogWeights(torch.autograd.Function):
     """The backward pass contracts each shot again, which is faster than fetching its vectors from memory."""
 
     @staticmethod
-    def forward(ctx: Any, values: Tensor, pattern: Pattern, bras: np.ndarray, tokens: np.ndarray, mixture: int) -> Tensor:
-        ctx.arguments = (values.detach().numpy(), *pattern, bras, tokens, mixture)
-        return torch.from_numpy(_contract(*ctx.arguments, np.zeros((0, 0), np.float32))[0])
+    def forward(
+        ctx: Any, values: Tensor, pattern: Pattern, bras: np.ndarray, tokens: np.ndarray, mixture: int
+    ) -> Tensor:
+        ctx.arguments = (values.detach().numpy(), pattern, bras, tokens, mixture)
+        return _on_all_threads(*ctx.arguments, np.zeros((len(values), 0), np.float32), 0)
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> Any:
-        return torch.from_numpy(_contract(*ctx.arguments, upstream.contiguous().numpy())[1]), None, None, None, None
+        return _on_all_threads(*ctx.arguments, upstream.contiguous().numpy(), 1), None, None, None, None
+
+
+def _on_all_threads(
+    values: np.ndarray,
+    pattern: Pattern,
+    bras: np.ndarray,
+    tokens: np.ndarray,
+    mixture: int,
+    upstream: np.ndarray,
+    output: int,
+) -> Tensor:
+    def contract(values: np.ndarray, tokens: np.ndarray, upstream: np.ndarray) -> np.ndarray:
+        return _contract(values, *pattern, bras, tokens, mixture, upstream)[output]
+
+    threads = min(torch.get_num_threads(), len(values))
+    with ThreadPoolExecutor(threads) as pool:
+        shares = (np.array_split(array, threads) for array in (values, tokens, upstream))
+        return torch.from_numpy(np.concatenate(list(pool.map(contract, *shares))))
 
 
 @_jit
 def _contract(
-    values: np.ndarray, starts: np.ndarray, columns: np.ndarray, bras: np.ndarray, tokens: np.ndarray, mixture: int, upstream: np.ndarray
+    values: np.ndarray,
+    starts: np.ndarray,
+    columns: np.ndarray,
+    bras: np.ndarray,
+    tokens: np.ndarray,
+    mixture: int,
+    upstream: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Log weights (B, S) and, where `upstream` is given, the gradient of their weighted sum."""
     states, sites, shots = tokens.shape
@@ -53,7 +82,7 @@ def _contract(
     weights, gradient = np.zeros((states, shots), np.float32), np.zeros_like(values)
     vectors = np.zeros((sites + 1, bond, 2 * _LANES), np.float32)
     chosen = np.zeros((sites, 2, 2 * _LANES), np.float32)
-    opened, pulled = np.zeros((2 * bond, 2 * _LANES), np.float32), np.zeros((2 * bond, 2 * _LANES), np.float32)
+    opened, pulled = (np.zeros((2 * bond, 2 * _LANES), np.float32), np.zeros((2 * bond, 2 * _LANES), np.float32))
     back, norm = np.zeros((bond, 2 * _LANES), np.float32), np.zeros(_LANES, np.float32)
     vectors[sites, 0, :_LANES] = 1
     for state in range(states):
@@ -84,7 +113,7 @@ def _contract(
             for a in range(mixture):
                 for m in range(count):
                     factor = 2 * upstream[state, first + m] / norm[m]
-                    back[a, m], back[a, _LANES + m] = factor * vectors[0, a, m], factor * vectors[0, a, _LANES + m]
+                    back[a, m], back[a, _LANES + m] = (factor * vectors[0, a, m], factor * vectors[0, a, _LANES + m])
             for site in range(sites):
                 parity = (sites - 1 - site) % 2
                 _open(chosen[site], vectors[site + 1], opened)
@@ -137,7 +166,13 @@ def _multiply(values: np.ndarray, starts: np.ndarray, columns: np.ndarray, opene
 
 @_jit
 def _pull(
-    values: np.ndarray, starts: np.ndarray, columns: np.ndarray, opened: np.ndarray, back: np.ndarray, pulled: np.ndarray, gradient: np.ndarray
+    values: np.ndarray,
+    starts: np.ndarray,
+    columns: np.ndarray,
+    opened: np.ndarray,
+    back: np.ndarray,
+    pulled: np.ndarray,
+    gradient: np.ndarray,
 ) -> None:
     """The adjoint of `_multiply`, for its vectors and for its values."""
     pulled[:] = 0

@@ -35,20 +35,24 @@ class Su2Mps:
         return cls(new_spins[::-1], isometries[::-1])
 
     def correlations(self) -> np.ndarray:
-        """C_ij = ⟨σ_i·σ_j⟩ / 3 (L, L)."""
-        sites = len(self.tensors)
-        correlation, densities = np.zeros((sites, sites)), self._densities()
-        operators = np.zeros((0, 1, 1))
+        """C_ij = ⟨σ_i·σ_j⟩ / 3 (…, L, L). The tensors may be in any gauge, and may have leading axes."""
+        sites, batch = len(self.tensors), self.tensors[0].shape[:-2]
+        correlation, densities = np.zeros((*batch, sites, sites)), self._densities()
+        # σ_j of every site to the right, as (…, m, j, m), so that both sides are one matrix product.
+        operators, gram = np.zeros((*batch, 1, 0, 1)), np.ones((*batch, 1, 1))
         for i in reversed(range(sites)):
             fusion = fuse(self.spins[i + 1])
-            isometry = self.tensors[i][:, fusion.parents] * (self.spins[i][:, None] == fusion.spins)
-            lifted = fusion.lift(operators)
-            weights = isometry.T @ densities[i] @ isometry * fusion.product
-            correlation[i, i + 1 :] = lifted.reshape(len(lifted), weights.size) @ weights.ravel() / 3
-            operators = (
-                isometry @ np.concatenate([fusion.new_spin[None], lifted * fusion.vector]) @ isometry.T
-            )
-        return correlation + correlation.T + np.eye(sites)
+            tensor = self.tensors[i][..., fusion.parents] * (self.spins[i][:, None] == fusion.spins)
+            lifted, overlaps = operators.take(fusion.parents, -1).take(fusion.parents, -3), fusion.lift(gram)
+            weights = tensor.mT @ densities[i] @ tensor
+            tensor = tensor / np.sqrt(norm := (weights * overlaps * fusion.scalar).sum((-2, -1), keepdims=True))
+            correlation[..., i, i + 1 :] = (lifted @ (weights * fusion.product / (3 * norm))[..., None]).sum(-3)[..., 0]
+            grown = np.concatenate([(overlaps * fusion.new_spin)[..., None, :], lifted * fusion.vector[:, None]], -2)
+            size, kept = len(fusion.spins), len(self.spins[i])
+            half = (tensor @ grown.reshape(*batch, size, -1)).reshape(*batch, -1, size)
+            operators = (half @ tensor.mT).reshape(*batch, kept, -1, kept)
+            gram = tensor @ (overlaps * fusion.scalar) @ tensor.mT
+        return correlation + correlation.mT + np.eye(sites)
 
     def truncated(self, weight: float) -> "Su2Mps":
         """The state with at most `weight` discarded at each bond."""
@@ -59,9 +63,7 @@ class Su2Mps:
             kept = np.sort(order[np.cumsum(values[order]) > weight])
             spins.append(sector[kept])
             bases.append(vectors[:, kept])
-        return Su2Mps.canonical(
-            spins, [bases[i].T @ tensor @ bases[i + 1] for i, tensor in enumerate(self.tensors)]
-        )
+        return Su2Mps.canonical(spins, [bases[i].T @ tensor @ bases[i + 1] for i, tensor in enumerate(self.tensors)])
 
     def expand(self) -> Mps:
         """The same state with every multiplet's members written out."""
@@ -72,7 +74,8 @@ class Su2Mps:
         """The density matrix of each bond's multiplets."""
         densities = [np.eye(1)]
         for tensor, after in zip(self.tensors, self.spins[1:], strict=True):
-            densities.append(tensor.T @ densities[-1] @ tensor * (after[:, None] == after))
+            density = tensor.mT @ densities[-1] @ tensor * (after[:, None] == after)
+            densities.append(density / np.trace(density, 0, -2, -1)[..., None, None])
         return densities
 
 

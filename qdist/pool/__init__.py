@@ -1,6 +1,6 @@
 """Ray: a cluster of actors that do the work that jobs hand them."""
 
 from qdist.pool.actors import map_on_pool
-from qdist.pool.cluster import cluster
+from qdist.pool.cluster import check_workers, cluster
 
-__all__ = ["cluster", "map_on_pool"]
+__all__ = ["check_workers", "cluster", "map_on_pool"]

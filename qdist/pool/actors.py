@@ -40,10 +40,7 @@ class _Actor:
 
 
 def map_on_pool(
-    start: Callable[[], State],
-    work: Callable[[State, Item], Result],
-    items: Sequence[Item],
-    workers: int | None,
+    start: Callable[[], State], work: Callable[[State, Item], Result], items: Sequence[Item], workers: int | None
 ) -> Iterator[Result]:
     """`work(state, item)` for each item, in order. Each actor calls `start` once for its state.
 

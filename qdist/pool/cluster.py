@@ -24,11 +24,15 @@ _TOKEN = secrets.token_hex(32)  # one for the process, since Ray reads it only o
 _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
 
 
+def check_workers(workers: int | None) -> None:
+    if workers is not None and workers < 1:
+        raise QdistError(f"--workers {workers} is too few; give 1 or more.")
+
+
 @contextmanager
 def cluster(workers: int | None = None) -> Iterator[None]:
     """Have Ray running: the caller's own if it is, else the cluster in RAY_ADDRESS, else an embedded one."""
-    if workers is not None and workers < 1:
-        raise QdistError(f"--workers {workers} is too few; give 1 or more.")
+    check_workers(workers)
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
         yield
     elif address := os.environ.get("RAY_ADDRESS"):
@@ -62,9 +66,7 @@ def _joined(address: str) -> Iterator[None]:
 @contextmanager
 def _embedded(cpus: int) -> Iterator[None]:
     if cpus > 8 * usable_cores():
-        raise QdistError(
-            f"--workers {cpus} is too many for {usable_cores()} cores; give up to {8 * usable_cores()}."
-        )
+        raise QdistError(f"--workers {cpus} is too many for {usable_cores()} cores; give up to {8 * usable_cores()}.")
     # Ray's sockets lie in this folder, and their paths may have only about 100 characters.
     with tempfile.TemporaryDirectory(prefix="qdist-", dir="/tmp", ignore_cleanup_errors=True) as scratch:
         # Ray asks cloud metadata addresses where it is unless its home has this file, so it gets a home of its own.
@@ -81,10 +83,7 @@ def _embedded(cpus: int) -> Iterator[None]:
             import ray
             from ray._private import ray_constants
 
-            reachable, ray_constants.ENABLE_RAY_CLUSTER = (
-                ray_constants.ENABLE_RAY_CLUSTER,
-                False,
-            )  # read at import
+            reachable, ray_constants.ENABLE_RAY_CLUSTER = (ray_constants.ENABLE_RAY_CLUSTER, False)  # read at import
             ray._raylet.AuthenticationTokenLoader.instance().reset_cache()
             try:
                 with environment(private):

@@ -54,10 +54,12 @@ def accuracy(estimates: Estimates, against: dict[str, Reference], geometry: Geom
 def error_budget(estimates: Estimates, name: str, reference: Reference) -> dict[str, float]:
     """The error split into its sampling and model parts, and how well the error bars cover it."""
     difference, bars = pairs(estimates[name] - reference.values), pairs(estimates[f"{name}_error"])
-    sampling = rms(pairs(estimates[f"{name}_sampling_error"]))
-    budget = {f"{name}_sampling_error": sampling, f"{name}_error_bar": rms(bars)}
+    budget = {f"{name}_error_bar": rms(bars)}
+    if f"{name}_sampling_error" in estimates:
+        budget[f"{name}_sampling_error"] = sampling = rms(pairs(estimates[f"{name}_sampling_error"]))
+        if reference.exact:
+            budget[f"{name}_model_error"] = float(np.sqrt(max(rms(difference) ** 2 - sampling**2, 0)))
     if reference.exact:
-        budget[f"{name}_model_error"] = float(np.sqrt(max(rms(difference) ** 2 - sampling**2, 0)))
         known = np.isfinite(difference)
         budget[f"{name}_coverage"] = (
             float((np.abs(difference[known]) <= 2 * bars[known]).mean()) if known.any() else np.nan

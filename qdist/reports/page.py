@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from qdist.files import write_file
-from qdist.reports.comparison import Comparison
 
 REPORT = "report.json"
 PAGE = "report.html"
@@ -22,10 +21,13 @@ _MEANINGS = {
     "rmse_edges_vs_shots": "the same over coupled pairs",
     "sampling_error": "the part of the error that more samples would remove",
     "model_error": "the part that they would not",
-    "error_bar": "the typical error bar that predict prints; it never sees an exact value",
+    "error_bar": "the typical error bar that predict prints; it never sees a label",
     "coverage": "the share of exact values within two error bars; honest bars give about 0.95",
-    "nll": "negative log-likelihood of a test shot, in nats",
-    "nll_bound": "an upper bound on the negative log-likelihood of a test shot, in nats",
+    "nll": "negative log-likelihood of a test record, in nats",
+    "nll_bound": "an upper bound on the negative log-likelihood of a test record, in nats",
+    "site_probability_rmse": "of the single-site probabilities of the model's samples, against the test sequences'",
+    "pair_correlation_rmse": "the same for Pearson correlations of two letters at two sites",
+    "parameters": "trained numbers",
     "samples": "drawn for each state",
     "training_seconds": "in the training loop",
 }
@@ -45,42 +47,43 @@ class Report:
     def __str__(self) -> str:
         rows = self.models | self.baselines
         metrics = list(dict.fromkeys(metric for row in rows.values() for metric in row))
-        table = [
-            ["", *rows],
-            *([metric, *(_number(row.get(metric)) for row in rows.values())] for metric in metrics),
-        ]
+        table = [["", *rows], *([metric, *(number(row.get(metric)) for row in rows.values())] for metric in metrics)]
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        lines = [
-            "  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])]) for line in table
-        ]
+        lines = ["  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])]) for line in table]
         return "\n".join([*lines, f"report: {self.folder / PAGE}"])
 
 
-def write_report(folder: Path, comparison: Comparison, plots: Mapping[str, bytes], inputs: Any) -> Report:
+@dataclass(frozen=True)
+class Page:
+    about: str
+    findings: list[str]
+    """What a reader should take away, in sentences."""
+    models: Table
+    baselines: Table
+    notes: dict[str, tuple[str, ...]]
+    plots: dict[str, bytes]
+    """PNG by name; `prediction` leads the page and `training` ends it."""
+
+
+def write_report(folder: Path, title: str, page: Page, inputs: Any) -> Report:
     """`inputs` is what the figures follow from; report.json is written last."""
     from jinja2 import Environment, PackageLoader
 
-    models = {name: _finite(model.metrics) for name, model in comparison.models.items()}
-    baselines = {name: _finite(metrics) for name, metrics in comparison.baselines.items()}
+    models, baselines = ({name: _finite(row) for name, row in table.items()} for table in (page.models, page.baselines))
     environment = Environment(loader=PackageLoader("qdist.reports", "."), autoescape=True)
-    environment.filters["number"] = _number
+    environment.filters["number"] = number
     metrics = dict.fromkeys(metric for row in (models | baselines).values() for metric in row)
-    page = environment.get_template("page.html").render(
-        comparison=comparison,
+    html = environment.get_template("page.html").render(
+        title=title,
+        page=page,
         models=models,
         baselines=baselines,
-        metrics={
-            m: _MEANINGS.get(m) or _MEANINGS.get(m.removeprefix("two_").partition("_")[2], "")
-            for m in metrics
-        },
-        plots={name: base64.b64encode(png).decode() for name, png in plots.items()},
+        metrics={m: _MEANINGS.get(m) or _MEANINGS.get(m.removeprefix("two_").partition("_")[2], "") for m in metrics},
+        plots={name: base64.b64encode(png).decode() for name, png in page.plots.items()},
     )
-    write_file(folder / PAGE, page)
-    notes = {name: model.notes for name, model in comparison.models.items()}
-    write_file(
-        folder / REPORT,
-        json.dumps({"models": models, "baselines": baselines, "notes": notes, "inputs": inputs}, indent=1),
-    )
+    write_file(folder / PAGE, html)
+    content = {"models": models, "baselines": baselines, "notes": page.notes, "inputs": inputs}
+    write_file(folder / REPORT, json.dumps(content, indent=1))
     return Report(folder, models, baselines)
 
 
@@ -88,7 +91,7 @@ def _finite(metrics: Mapping[str, float]) -> dict[str, float]:
     return {name: value for name, value in metrics.items() if math.isfinite(value)}
 
 
-def _number(value: float | None) -> str:
+def number(value: float | None) -> str:
     if value is None:
         return ""
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.2f}" if abs(value) >= 10 else f"{value:.4f}"

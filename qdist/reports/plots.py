@@ -1,126 +1,33 @@
-"""The report's plots, as PNG."""
+"""What every report's plots share."""
 
 import io
+from collections.abc import Callable, Mapping
 
-import numpy as np
 from matplotlib import rc_context
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
-from qdist.reports.comparison import Comparison
-from qdist.reports.metrics import pairs, rms
-
+History = list[dict[str, float]]
+MOST_POINTS = 20_000
 _STYLE = {"text.parse_math": False, "font.size": 10, "axes.spines.top": False, "axes.spines.right": False}
-_MOST_POINTS = 20_000
 
 
-def draw(comparison: Comparison) -> dict[str, bytes]:
+def draw(prediction: Callable[[], Figure], histories: Mapping[str, History]) -> dict[str, bytes]:
     with rc_context(_STYLE):
-        figures = {"prediction": _prediction(comparison), "training": _training(comparison)}
-        return {name: _png(figure) for name, figure in figures.items()}
+        return {"prediction": _png(prediction()), "training": _png(_training(histories))}
 
 
-def _prediction(comparison: Comparison) -> Figure:
-    rows = len(comparison.models)
-    figure = Figure((10.5, 3.3 * rows + 4), layout="constrained")
-    top, bottom = figure.subfigures(2, height_ratios=(3.3 * rows, 4))
-    _maps(comparison, top)
-    left, right = bottom.subplots(1, 2)
-    _scatter(comparison, left)
-    _error_by_samples(comparison, right)
-    return figure
-
-
-def _maps(comparison: Comparison, figure: Figure) -> None:
-    """The test condition of median error, so that the picture flatters no model."""
-    reference, first = comparison.reference.values, next(iter(comparison.models.values()))
-    errors = np.array([rms(pairs(difference)) for difference in first.values - reference])
-    row = np.argsort(errors)[np.isfinite(errors).sum() // 2]
-    off_diagonal = np.where(np.eye(comparison.space.sites), np.nan, 1)
-    truth = "exact" if comparison.reference.exact else "from the test shots"
-    grid = figure.subplots(len(comparison.models), 3, squeeze=False)
-    for axes, (name, model) in zip(grid, comparison.models.items(), strict=True):
-        panels = {truth: reference[row], f"predicted by {name}": model.values[row]}
-        for axis, (title, values) in zip(
-            axes, [*panels.items(), ("difference", model.values[row] - reference[row])], strict=True
-        ):
-            limit = 0.2 if axis is axes[2] else 1
-            image = axis.imshow(
-                values * off_diagonal, cmap="RdBu_r", vmin=-limit, vmax=limit, interpolation="nearest"
-            )
-            axis.set(title=title, xlabel="site j", ylabel="site i")
-            axis.xaxis.set_major_locator(MaxNLocator(5, integer=True))
-            axis.yaxis.set_major_locator(MaxNLocator(5, integer=True))
-            figure.colorbar(image, shrink=0.8)
-    figure.suptitle(
-        f"{_label(comparison)} of an unseen state (condition {comparison.conditions[row]}, of median error)"
-    )
-
-
-def _scatter(comparison: Comparison, axis: Axes) -> None:
-    truth = pairs(comparison.reference.values).ravel()
-    every = 1 + len(truth) // _MOST_POINTS
-    axis.axline((0, 0), slope=1, color="0.6", linewidth=1)
-    for name, model in comparison.models.items():
-        axis.plot(
-            truth[::every],
-            pairs(model.values).ravel()[::every],
-            ".",
-            markersize=3,
-            alpha=0.5,
-            label=f" {name}",
-        )
-    xlabel = "exact" if comparison.reference.exact else "from the test shots"
-    axis.set(
-        title=f"All pairs of {len(comparison.conditions)} unseen states", xlabel=xlabel, ylabel="predicted"
-    )
-    axis.legend(frameon=False, markerscale=3)
-
-
-def _error_by_samples(comparison: Comparison, axis: Axes) -> None:
-    sizes = np.array(
-        sorted({size for model in comparison.models.values() for size in model.error_by_samples})
-    )
-    for name, model in comparison.models.items():
-        axis.plot(list(model.error_by_samples), list(model.error_by_samples.values()), "o-", label=f" {name}")
-    axis.plot(
-        sizes,
-        comparison.noise_of_one_shot / np.sqrt(sizes),
-        "k--",
-        label=" shot-noise floor (a perfect sampler)",
-    )
-    mean = comparison.baselines.get("training mean", {}).get(comparison.headline)
-    if mean:
-        axis.axhline(mean, color="0.5", linestyle=":", label=" mean of the training states")
-    axis.set(xscale="log", yscale="log", xlabel="samples for each state", ylabel="RMSE over all pairs")
-    axis.set_title("Error against number of samples")
-    axis.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-    for scale in (axis.xaxis, axis.yaxis):
-        scale.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
-        scale.set_minor_formatter(NullFormatter())
-    axis.legend(frameon=False, loc="lower left")
-
-
-def _training(comparison: Comparison) -> Figure:
-    columns = min(len(comparison.models), 3)
-    rows = -(-len(comparison.models) // columns)
+def _training(histories: Mapping[str, History]) -> Figure:
+    columns = min(len(histories), 3)
+    rows = -(-len(histories) // columns)
     figure = Figure((10.5, 3.2 * rows), layout="constrained")
-    for number, (name, model) in enumerate(comparison.models.items(), 1):
+    for number, (name, history) in enumerate(histories.items(), 1):
         axis = figure.add_subplot(rows, columns, number)
-        for key, label, style in (
-            ("loss", "training batches", "-"),
-            ("validation_loss", "held-out shots", "o-"),
-        ):
-            points = [(row["step"], row[key]) for row in model.history if key in row]
+        for key, label, style in (("loss", "training batches", "-"), ("validation_loss", "held-out records", "o-")):
+            points = [(row["step"], row[key]) for row in history if key in row]
             axis.plot(*zip(*points, strict=True), style, markersize=4, linewidth=1, label=label)
         axis.set(title=name, xlabel="step", ylabel="loss")
         axis.legend(frameon=False)
     return figure
-
-
-def _label(comparison: Comparison) -> str:
-    return "Correlations ⟨XX + YY + ZZ⟩/3" if comparison.shown == "correlation" else "Two-site averages"
 
 
 def _png(figure: Figure) -> bytes:

@@ -6,7 +6,8 @@ from typing import Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from qdist.settings import Settings
+from qdist.errors import QdistError
+from qdist.settings import Settings, check
 
 MAX_SITES = 1000
 Edge = tuple[int, int]
@@ -36,9 +37,7 @@ class Geometry(Settings):
     def _lies_on_the_sites(self) -> Self:
         for i, j in self.edges:
             if i == j or not (0 <= i < self.sites and 0 <= j < self.sites):
-                raise ValueError(
-                    f"the edge ({i}, {j}) must join two different sites from 0 to {self.sites - 1}"
-                )
+                raise ValueError(f"the edge ({i}, {j}) must join two different sites from 0 to {self.sites - 1}")
         edges = {frozenset(edge) for edge in self.edges}
         if len(edges) < len(self.edges):
             raise ValueError("an edge is listed twice; list each once")
@@ -51,6 +50,26 @@ class Geometry(Settings):
     @property
     def condition_names(self) -> list[str]:
         return [condition.name for condition in self.conditions]
+
+    @property
+    def is_chain(self) -> bool:
+        return {tuple(sorted(edge)) for edge in self.edges} == set(chain_edges(self.sites))
+
+    def resized_chain(self, sites: int) -> "Geometry":
+        """A chain of another length, with each kind of condition on all its edges, on all its sites, or global."""
+
+        def chain_of(length: int) -> Geometry:
+            places = [[()], [(site,) for site in range(length)], chain_edges(length)]
+            kinds = dict.fromkeys((condition.kind, len(condition.sites)) for condition in self.conditions)
+            conditions = [Condition.at(kind, *place) for kind, touched in kinds for place in places[touched]]
+            return check(Geometry, {"sites": length, "edges": chain_edges(length), "conditions": conditions})
+
+        layout = [[(c.kind, c.sites) for c in geometry.conditions] for geometry in (self, chain_of(self.sites))]
+        if not self.is_chain or layout[0] != layout[1]:
+            raise QdistError(
+                f"sites={sites} needs a chain with each kind of condition laid evenly along it; leave it out."
+            )
+        return chain_of(sites)
 
     def adjacency(self) -> np.ndarray:
         """Whether two sites share an edge (L, L)."""

@@ -25,3 +25,10 @@ def density_matrices(paulis: np.ndarray) -> np.ndarray:
     matrices = (paulis.reshape(-1, 16) @ products).reshape(paulis.shape)
     matrices[np.diag_indices(len(paulis))] = 0
     return matrices
+
+
+def isotropic_paulis(correlation: np.ndarray) -> np.ndarray:
+    """The Pauli expectation values of an SU(2)-symmetric state, which its correlations (L, L) fix."""
+    paulis = np.multiply.outer(correlation - np.eye(len(correlation)), np.diag([0, 1, 1, 1]))
+    paulis[..., 0, 0] = 1
+    return paulis

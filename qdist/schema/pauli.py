@@ -49,9 +49,7 @@ class PauliSum:
                 )
             factors = [(int(i), LETTERS.index(a)) for a, i in re.findall(r"([XYZ])_?(\d+)", match["string"])]
             if len({site for site, _ in factors}) < len(factors):
-                raise QdistError(
-                    f"{match['string'].strip()!r} names a site twice; give each site one letter."
-                )
+                raise QdistError(f"{match['string'].strip()!r} names a site twice; give each site one letter.")
             weight = (-1) ** (match["sign"] or "").count("-") * float(match["weight"] or 1)
             if not np.isfinite(weight):
                 raise QdistError(f"{text!r:.80} has the weight {match['weight']}; give a finite one.")

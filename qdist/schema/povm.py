@@ -76,9 +76,7 @@ def make_povm(description: str | Sequence[Any], sites: int) -> Povm:
     if not name or set(name) - set("xyz"):
         raise unknown("POVM", description, POVMS, ", a fixed basis such as Z or XZXZ, or a list of effects")
     if len(name) not in (1, sites):
-        raise QdistError(
-            f"the basis {description!r} has {len(name)} letters; give 1, or {sites}: one a site."
-        )
+        raise QdistError(f"the basis {description!r} has {len(name)} letters; give 1, or {sites}: one a site.")
     basis = name[0] if len(set(name)) == 1 else name
     return Povm(name="basis", components=_uniform(_OCTAHEDRON), basis=basis.upper())
 
@@ -89,9 +87,7 @@ def _uniform(bloch: np.ndarray) -> Any:
 
 def _checked_components(description: Sequence[Any]) -> Any:
     try:
-        effects = np.array(
-            [[[complex(str(x).replace(" ", "")) for x in row] for row in e] for e in description]
-        )
+        effects = np.array([[[complex(str(x).replace(" ", "")) for x in row] for row in e] for e in description])
     except (TypeError, ValueError):
         effects = np.empty(0)
     if effects.shape[1:] != (2, 2) or not 2 <= len(effects) <= MAX_OUTCOMES or not np.isfinite(effects).all():
@@ -102,7 +98,5 @@ def _checked_components(description: Sequence[Any]) -> Any:
         if np.abs(effect - effect.conj().T).max() > _TOLERANCE or np.linalg.eigvalsh(effect)[0] < -_TOLERANCE:
             raise QdistError(f"povm effect {k} is not Hermitian and positive; check its entries.")
     if (excess := np.abs(effects.sum(0) - np.eye(2)).max()) > _TOLERANCE:
-        raise QdistError(
-            f"the povm effects sum to the identity only within {excess:.2g}; give 6 digits or more."
-        )
+        raise QdistError(f"the povm effects sum to the identity only within {excess:.2g}; give 6 digits or more.")
     return (np.einsum("kij,aji->ka", effects, PAULI).real / 2).tolist()

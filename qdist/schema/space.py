@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from qdist.errors import QdistError
+from qdist.schema.alphabet import Alphabet
 from qdist.schema.geometry import Geometry
 from qdist.schema.povm import MISSING, Povm
 from qdist.schema.symmetries import Symmetry
@@ -12,7 +13,8 @@ from qdist.settings import Settings
 
 
 class RecordSpace(Settings):
-    povm: Povm
+    vocabulary: Povm | Alphabet
+    """What a token is: an outcome on a qubit, or a letter."""
     geometry: Geometry
     symmetries: tuple[Symmetry, ...] = ()
 
@@ -22,7 +24,45 @@ class RecordSpace(Settings):
 
     @property
     def tokens(self) -> int:
-        return self.povm.outcomes
+        return self.vocabulary.outcomes
+
+    @property
+    def alphabet(self) -> Alphabet | None:
+        return self.vocabulary if isinstance(self.vocabulary, Alphabet) else None
+
+    @property
+    def povm(self) -> Povm:
+        if isinstance(self.vocabulary, Alphabet):
+            raise QdistError(
+                "this needs shots of qubits, and these records are sequences; use score, sample or evaluate."
+            )
+        return self.vocabulary
+
+    @property
+    def is_pauli(self) -> bool:
+        return not self.alphabet and self.povm.is_pauli
+
+    def template(self, text: str, source: str = "the template") -> np.ndarray:
+        """The record (L,) written as its letters or its tokens' digits, with '?' for a missing one."""
+        if self.alphabet:
+            return self.alphabet.encode([text], self.sites, [source])[0]
+        digits = Alphabet(letters="0123456789ABCDEF"[: self.tokens])
+        return self.check_records(digits.encode([text], self.sites, [source])[0], source)
+
+    def resized(self, sites: int) -> "RecordSpace":
+        """The same kind of chain at another length."""
+        if sites == self.sites:
+            return self
+        if "relabelling" not in self.symmetries or len(self.povm.basis or "") > 1:
+            raise QdistError(
+                f"sites={sites} needs data that treats all sites alike (the symmetry `relabelling`); leave it out."
+            )
+        if "su2" in self.symmetries and (sites - self.sites) % 2:
+            raise QdistError(
+                f"sites={sites} has another total spin than the {self.sites} sites trained on; "
+                f"give an {'odd' if self.sites % 2 else 'even'} number."
+            )
+        return self.model_copy(update={"geometry": self.geometry.resized_chain(sites)})
 
     def check_conditions(self, values: Any, source: str) -> np.ndarray:
         """`values` as conditions (N, p). A flat list is one row, or one column where p = 1."""
@@ -33,9 +73,7 @@ class RecordSpace(Settings):
         if conditions.ndim < 2:
             conditions = conditions.reshape((-1, 1) if len(names) == 1 else (1, -1))
         if conditions.ndim != 2 or not len(conditions):
-            raise QdistError(
-                f"{source} has shape {conditions.shape}; give (N, {len(names)}), one row a state."
-            )
+            raise QdistError(f"{source} has shape {conditions.shape}; give (N, {len(names)}), one row a state.")
         if conditions.shape[1] != len(names):
             listed = ", ".join(names if len(names) < 4 else [names[0], "…", names[-1]])
             raise QdistError(f"{source} has {conditions.shape[1]} columns; give {len(names)} ({listed}).")
@@ -54,14 +92,15 @@ class RecordSpace(Settings):
         valid = (records >= 0) & (records < self.tokens)
         if records.dtype.kind == "f":
             valid &= records == np.round(records)
-        if self.povm.basis is not None:
+        basis = not self.alphabet and self.povm.basis
+        if basis:
             valid &= records // 2 + 1 == self.povm.axes(self.sites)
         valid |= records == MISSING
         if not valid.all():
             index = tuple(int(i) for i in np.unravel_index(valid.argmin(), valid.shape))
-            allowed = "2·basis + bit for that site's basis" if self.povm.basis else f"0 to {self.tokens - 1}"
+            allowed = "2·basis + bit for that site's basis" if basis else f"0 to {self.tokens - 1}"
             raise QdistError(
-                f"{source} has the token {records[index]:g} at index {index}; with {self.povm} "
+                f"{source} has the token {records[index]:g} at index {index}; with {self.vocabulary} "
                 f"tokens must be {allowed}, or {MISSING} where one is missing."
             )
         return records.astype(np.uint8, copy=False)

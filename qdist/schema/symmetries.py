@@ -8,12 +8,13 @@ import numpy as np
 
 from qdist.schema.povm import Povm
 
-Symmetry = Literal["su2", "time-reversal", "scale", "relabelling"]
+Symmetry = Literal["su2", "time-reversal", "scale", "relabelling", "noiseless"]
 """
 su2: the same rotation of every spin leaves each state as it is.
 time-reversal: so does reversing every spin.
 scale: the state stays when all conditions are multiplied by one positive number.
 relabelling: the state follows from the graph and the conditions on it, whatever the sites' numbers.
+noiseless: each state is pure, or an even mixture over a degenerate level, and is measured without error.
 """
 
 HEISENBERG: tuple[Symmetry, ...] = ("su2", "time-reversal", "scale", "relabelling")
@@ -31,9 +32,7 @@ def token_permutations(povm: Povm, symmetries: Collection[Symmetry]) -> np.ndarr
         bloch = components[:, 1:]
         maps = [np.linalg.solve(bloch[:3], bloch[list(order[:3])]) for order in permutations(range(4))]
     else:
-        maps = [
-            np.diag(s)[list(order)] for order in permutations(range(3)) for s in product((1, -1), repeat=3)
-        ]
+        maps = [np.diag(s)[list(order)] for order in permutations(range(3)) for s in product((1, -1), repeat=3)]
     maps = [rotation for rotation in maps if np.linalg.det(rotation) > 0]
     if "time-reversal" in symmetries:
         maps += [-rotation for rotation in maps]

@@ -17,23 +17,31 @@ _RANGE_SLACK = 0.05
 @dataclass(frozen=True)
 class Calibration:
     variances: dict[str, np.ndarray]
-    """The model's variance for each property, in the shape of one condition's values."""
+    """The model's variance for each property, by the classes of `_classes`."""
     resolved: bool
     """Whether the shots were enough to measure it; if not, it is an upper bound."""
 
 
 def calibrate(
-    predicted: Estimates, measured: Estimates, space: RecordSpace, properties: Properties
+    predicted: Estimates,
+    measured: Estimates,
+    space: RecordSpace,
+    properties: Properties,
+    *,
+    only_if_clear: bool = False,
 ) -> Calibration:
-    """From predictions for the held-out conditions, and the estimates of their shots."""
+    """From predictions for the held-out conditions, and the estimates of their shots.
+
+    With `only_if_clear` the predictions' errors already hold model error, and are added to only on firm evidence.
+    """
     variances, resolved = {}, []
     for name in value_names(predicted):
         squared = (predicted[name] - measured[name]) ** 2
         noise = predicted[f"{name}_error"] ** 2 + measured[f"{name}_error"] ** 2
         classes = _classes(name, squared.shape[1:], space)
-        variances[name] = np.broadcast_to(half_range(name, properties) ** 2, classes.shape).copy()
+        variances[name] = np.ones(classes.max() + 1) * (not only_if_clear) * half_range(name, properties) ** 2
         for kind in np.unique(classes):
-            members = (classes == kind) & (np.triu(classes == classes) if classes.ndim == 2 else True)
+            members = np.triu(classes == kind) if classes.ndim == 2 else classes == kind
             known = np.isfinite(squared[:, members])
             if not known.any():
                 resolved.append(False)
@@ -41,27 +49,31 @@ def calibrate(
             excess = np.where(known, (squared - noise)[:, members], 0)
             mean = max(excess.sum() / known.sum(), 0)
             # Its uncertainty: that of so many Gaussian squares, or the scatter between conditions if larger.
-            spread = np.sqrt(2 * ((noise[:, members][known] + mean) ** 2).sum()) / known.sum()
-            spread = max(
-                spread, (excess.sum(1) - mean * known.sum(1)).std() * np.sqrt(len(known)) / known.sum()
-            )
-            variances[name][classes == kind] = mean + spread
+            spread = np.sqrt(2 * ((noise[:, members][known] + mean * (not only_if_clear)) ** 2).sum()) / known.sum()
+            spread = max(spread, (excess.sum(1) - mean * known.sum(1)).std() * np.sqrt(len(known)) / known.sum())
+            # An entropy's own error is known only roughly, which limits what counts as firm.
+            clear = mean > 3 * spread + 0.25 * noise[:, members][known].mean()
+            variances[name][kind] = mean + spread if clear or not only_if_clear else 0
             if name not in ("renyi2", "purity") and mean + spread > 0:
                 resolved.append(spread < mean)
     return Calibration(variances, all(resolved))
 
 
 def with_model_error(
-    predicted: Estimates, calibration: Calibration, outside: np.ndarray, properties: Properties
+    predicted: Estimates, calibration: Calibration, outside: np.ndarray, space: RecordSpace, properties: Properties
 ) -> Estimates:
-    """Errors that hold sampling and model error, and widen with how far each condition lies `outside` (N,)."""
+    """Errors with the calibrated variance added, and widened by how far each condition lies `outside` (N,)."""
     widened = dict(predicted)
     for name in value_names(predicted):
-        sampling, variance = predicted[f"{name}_error"], calibration.variances[name]
-        distance = np.minimum(outside, 1).reshape(-1, *[1] * variance.ndim)
-        beyond = variance * 8 * distance + (distance * half_range(name, properties)) ** 2 * (variance > 0)
-        widened[f"{name}_error"] = np.sqrt(sampling**2 + variance + beyond)
-        widened[f"{name}_sampling_error"] = sampling
+        known, classes = predicted[f"{name}_error"] ** 2, _classes(name, predicted[name].shape[1:], space)
+        if name in calibration.variances:
+            known = known + calibration.variances[name].take(classes, mode="clip")
+        else:  # checked through the pairs alone: the worst of those, for each unit of range
+            worst = max(v.max() / half_range(key, properties) ** 2 for key, v in calibration.variances.items())
+            known = known + worst * half_range(name, properties) ** 2
+        distance = np.minimum(outside, 1).reshape(-1, *[1] * classes.ndim)
+        ignorance = (distance * half_range(name, properties)) ** 2 * (known > 1e-20)
+        widened[f"{name}_error"] = np.sqrt(known * (1 + 8 * distance) + ignorance)
     return widened
 
 
@@ -76,13 +88,15 @@ def half_range(name: str, properties: Properties) -> np.ndarray:
     return np.array({"correlation": 2 / 3, "renyi2": np.log(2), "purity": 3 / 8}.get(name, 1.0))
 
 
-def outside_training_range(space: RecordSpace, seen: np.ndarray, conditions: np.ndarray) -> np.ndarray:
+def outside_training_range(
+    trained: RecordSpace, seen: np.ndarray, space: RecordSpace, conditions: np.ndarray
+) -> np.ndarray:
     """How far each row (N,) lies outside the values seen for each kind of condition, in widths of that range."""
-    seen, conditions = space.comparable(seen), space.comparable(conditions)
-    kinds = np.array([condition.kind for condition in space.geometry.conditions])
+    seen, conditions = trained.comparable(seen), space.comparable(conditions)
+    seen_kinds, kinds = (np.array([condition.kind for condition in s.geometry.conditions]) for s in (trained, space))
     distance = np.zeros(len(conditions))
     for kind in set(kinds):
-        values, asked = seen[:, kinds == kind], conditions[:, kinds == kind]
+        values, asked = seen[:, seen_kinds == kind], conditions[:, kinds == kind]
         low, high = values.min(), values.max()
         width = (high - low) or abs(high) or 1
         beyond = np.maximum(low - asked, asked - high).max(1) / width
@@ -95,5 +109,5 @@ def outside_training_range(space: RecordSpace, seen: np.ndarray, conditions: np.
 def _classes(name: str, shape: tuple[int, ...], space: RecordSpace) -> np.ndarray:
     """Which values share one variance: all sites; pairs at distances 0, 1, 2, 3–4, 5–8, …; each observable alone."""
     if len(shape) == 2:
-        return np.ceil(np.log2(np.maximum(space.geometry.distances(), 0.5))).astype(int)
+        return np.ceil(np.log2(np.maximum(space.geometry.distances(), 0.5))).astype(int) + 1
     return np.zeros(shape, int) if name == "one_site" else np.arange(shape[0])

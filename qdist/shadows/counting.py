@@ -30,9 +30,7 @@ def _pack(symbols: np.ndarray, planes: int) -> np.ndarray:
     """Bits (L, planes, words): whether each shot has each symbol."""
     columns = np.full((symbols.shape[1], -(-len(symbols) // 64) * 64), 255, np.uint8)
     columns[:, : len(symbols)] = symbols.T
-    return np.packbits(columns[:, None] == np.arange(planes, dtype=np.uint8)[:, None], axis=-1).view(
-        np.uint64
-    )
+    return np.packbits(columns[:, None] == np.arange(planes, dtype=np.uint8)[:, None], axis=-1).view(np.uint64)
 
 
 @intrinsic

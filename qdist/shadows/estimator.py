@@ -56,9 +56,7 @@ class ShadowEstimator:
         for observable in self.properties.observables:
             for _, string in observable.terms:
                 if not all(measured[site, axis] for site, axis in string):
-                    raise QdistError(
-                        f"shots in the {povm} cannot determine {spell(string)}; measure its bases."
-                    )
+                    raise QdistError(f"shots in the {povm} cannot determine {spell(string)}; measure its bases.")
         needs_all = self.properties.subsystems or (self.properties.all_pairs and povm.basis is None)
         if needs_all and not measured[:, 1:].all():
             raise QdistError(
@@ -66,9 +64,7 @@ class ShadowEstimator:
                 "ask for what it measures with --observable."
             )
         if any((self.space.tokens + 1) ** len(s) > _MAX_TABLE for s in self.properties.subsystems):
-            raise QdistError(
-                f"with {self.space.tokens} outcomes a subsystem may have 5 sites; ask for a smaller one."
-            )
+            raise QdistError(f"with {self.space.tokens} outcomes a subsystem may have 5 sites; ask for a smaller one.")
 
     @cached_property
     def frame(self) -> Frame:
@@ -92,21 +88,14 @@ class ShadowEstimator:
         if self.estimator == "inverse" and self.space.povm.is_pauli:
             _require_uniform_bases(tally.singles)
         found = self._pairs(tally) if self.properties.all_pairs else self._named(tally)
-        return {
-            key: v
-            for name, pair in found.items()
-            for key, v in zip((name, f"{name}_error"), pair, strict=True)
-        }
+        return {key: v for name, pair in found.items() for key, v in zip((name, f"{name}_error"), pair, strict=True)}
 
     def __call__(self, records: np.ndarray) -> Estimates:
         return self.finish(self.tally(records))
 
     def require_determined(self, estimates: Estimates) -> None:
         """Refuse a named property that the shots said nothing of. Among all pairs, such a value stays NaN."""
-        for name, listed in (
-            ("observables", self.properties.observables),
-            ("entropies", self.properties.subsystems),
-        ):
+        for name, listed in (("observables", self.properties.observables), ("entropies", self.properties.subsystems)):
             for *row, column in np.argwhere(np.isnan(estimates.get(name, ()))):
                 where = f" of condition {row[0]}" if row else ""
                 if name == "observables":
@@ -134,10 +123,7 @@ class ShadowEstimator:
         if self.space.povm.basis is not None:
             axes = self.space.povm.axes(sites)
             two_site = pairs.mean(np.eye(16)[4 * axes[upper[0]] + axes[upper[1]]])
-            return {
-                "one_site": np.array(singles.mean(np.eye(4)[axes])),
-                "two_site": matrix(two_site, [[1], [0]]),
-            }
+            return {"one_site": np.array(singles.mean(np.eye(4)[axes])), "two_site": matrix(two_site, [[1], [0]])}
         pair_purity, site_purity = pairs.purity(), singles.purity()
         return {
             "correlation": matrix(pairs.mean(_CORRELATION), [[1], [0]]),
@@ -148,9 +134,7 @@ class ShadowEstimator:
     def _named(self, tally: Tally) -> dict[str, np.ndarray]:
         found = {}
         if self.properties.observables:
-            found["observables"] = np.array(
-                list(map(_observable, self.properties.observables, tally.grams))
-            ).T
+            found["observables"] = np.array(list(map(_observable, self.properties.observables, tally.grams))).T
         if self.properties.subsystems:
             purities = [Moments.of(table, self.frame).purity() for table in tally.tables]
             sizes = map(len, self.properties.subsystems)

@@ -28,13 +28,9 @@ class Properties:
 
     def site_by_site(self) -> "Properties":
         """The single-site parts of these properties."""
-        factors = {
-            factor for observable in self.observables for _, string in observable.terms for factor in string
-        }
+        factors = {factor for observable in self.observables for _, string in observable.terms for factor in string}
         sites = {site for subsystem in self.subsystems for site in subsystem}
-        return Properties(
-            tuple(PauliSum.of([(1, [f])]) for f in sorted(factors)), tuple((s,) for s in sorted(sites))
-        )
+        return Properties(tuple(PauliSum.of([(1, [f])]) for f in sorted(factors)), tuple((s,) for s in sorted(sites)))
 
     @classmethod
     def checked(
@@ -55,9 +51,7 @@ def _subsystem(item: str | Sequence[int], sites: int) -> tuple[int, ...]:
     if not words or not all(word.isdecimal() for word in words) or len(set(map(int, words))) < len(words):
         raise QdistError(f"the subsystem {item!r} must list different site numbers, as in 0,1,2.")
     if len(words) > MAX_SUBSYSTEM:
-        raise QdistError(
-            f"the subsystem {item!r} is past the limit of {MAX_SUBSYSTEM} sites; ask for a smaller one."
-        )
+        raise QdistError(f"the subsystem {item!r} is past the limit of {MAX_SUBSYSTEM} sites; ask for a smaller one.")
     subsystem = tuple(map(int, words))
     _check_sites(f"the subsystem {item!r}", subsystem, sites)
     return subsystem

@@ -9,9 +9,7 @@ from qdist.shards.manifest import LABELS, Split, labels_path
 from qdist.shards.reader import Dataset
 
 
-def read_labels(
-    dataset: Dataset, names: Collection[str] = LABELS, split: Split | None = None
-) -> dict[str, np.ndarray]:
+def read_labels(dataset: Dataset, names: Collection[str] = LABELS, split: Split | None = None) -> dict[str, np.ndarray]:
     """Those of `names` that are known, one row for each condition of the split; NaN where a row has none."""
     dataset.check(split, labels=True)
     wanted = dataset.manifest.splits[split] if split else range(len(dataset.conditions))

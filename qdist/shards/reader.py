@@ -77,10 +77,7 @@ class Dataset:
             yield from self.read(shard)
 
     def read(self, shard: Shard) -> Iterator[tuple[Block, np.ndarray]]:
-        from webdataset.tariterators import (
-            group_by_keys,
-            tar_file_expander,
-        )  # slow to import: it brings torch
+        from webdataset.tariterators import group_by_keys, tar_file_expander  # slow to import: it brings torch
 
         path = self.path / shard.name
         content = path.read_bytes() if path.is_file() else b""
@@ -113,7 +110,7 @@ class Dataset:
         ]
         space = self.space
         return (
-            f"{self.path}: {self.manifest.origin} records of {space.sites} sites, {space.povm}\n"
+            f"{self.path}: {self.manifest.origin} records of {space.sites} sites, {space.vocabulary}\n"
             f"  {'; '.join(splits)}; {len(self.manifest.shards)} shards\n"
             f"  {self.conditions.shape[1]} values a condition, "
             f"{sum(bool(c.sites) for c in space.geometry.conditions)} of them tied to a site or an edge; "
@@ -132,6 +129,4 @@ def damage(folder: Path, shard: Shard, *, labels: bool) -> str | None:
 def _fault(path: Path, sha256: str) -> str | None:
     if not path.is_file():
         return f"{path} is missing"
-    return (
-        None if file_sha256(path) == sha256 else f"{path} is damaged: its SHA-256 differs from the manifest's"
-    )
+    return None if file_sha256(path) == sha256 else f"{path} is damaged: its SHA-256 differs from the manifest's"

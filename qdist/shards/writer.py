@@ -13,17 +13,7 @@ import numpy as np
 from qdist.errors import QdistError
 from qdist.files import atomic, write_arrays, write_file
 from qdist.schema.space import RecordSpace
-from qdist.shards.manifest import (
-    CONDITIONS,
-    MANIFEST,
-    Block,
-    Manifest,
-    Origin,
-    Shard,
-    Split,
-    file_sha256,
-    labels_path,
-)
+from qdist.shards.manifest import CONDITIONS, MANIFEST, Block, Manifest, Origin, Shard, Split, file_sha256, labels_path
 from qdist.shards.reader import Dataset, damage
 
 BLOCK_SHOTS = 4096
@@ -45,14 +35,9 @@ def plan_shards(
     """The layout for so many shots of each condition. It depends on the data alone, never on the workers."""
     if (total := sum(train_shots) + sum(test_shots)) > MAX_SHOTS:
         raise QdistError(f"{total:,} shots is past the limit of {MAX_SHOTS:,} a dataset; split the job.")
-    size = min(
-        blocks_per_shard, max(1, SHARD_BYTES // (sites * min(BLOCK_SHOTS, max(*train_shots, *test_shots))))
-    )
+    size = min(blocks_per_shard, max(1, SHARD_BYTES // (sites * min(BLOCK_SHOTS, max(*train_shots, *test_shots)))))
     plans = []
-    layout: dict[Split, Any] = {
-        "train": (train_shots, [0] * len(train_shots)),
-        "test": (test_shots, train_shots),
-    }
+    layout: dict[Split, Any] = {"train": (train_shots, [0] * len(train_shots)), "test": (test_shots, train_shots)}
     for split, (counts, offsets) in layout.items():
         blocks = [
             Block(condition=condition, start=offset + start, shots=min(BLOCK_SHOTS, count - start))
@@ -116,9 +101,7 @@ def write_dataset(
     seed: int | None,
 ) -> Dataset:
     """Have `write` make the shards that are missing or damaged, then write the manifest last."""
-    shards = {
-        shard.name: shard for shard in _claimed_shards(folder) if not damage(folder, shard, labels=True)
-    }
+    shards = {shard.name: shard for shard in _claimed_shards(folder) if not damage(folder, shard, labels=True)}
     if missing := [plan for plan in plans if plan.name not in shards]:
         shards |= {shard.name: shard for shard in write(missing)}
     _write_if_changed(folder / CONDITIONS, _npy(conditions))

@@ -39,9 +39,7 @@ def diagonalise(hamiltonian: PauliSum, sites: int) -> Solution:
         energy, vectors = _lowest_level(matrix, np.abs(hamiltonian.weights).sum() / unit)
     residual = np.linalg.norm(matrix @ vectors.T - energy * vectors.T, axis=0).max()
     state = Mps.of_vectors(vectors)
-    return Solution(
-        state, float(energy * unit), state.pair_paulis(), {"eigenvector residual": (residual, 1e-8)}
-    )
+    return Solution(state, float(energy * unit), state.pair_paulis(), {"eigenvector residual": (residual, 1e-8)})
 
 
 def _lowest_level(matrix: Any, norm: float) -> tuple[float, np.ndarray]:

@@ -10,15 +10,7 @@ import numpy as np
 from pydantic import Field
 
 from qdist.errors import QdistError
-from qdist.schema.geometry import (
-    MAX_SITES,
-    Condition,
-    Edge,
-    Geometry,
-    chain_edges,
-    couplings_on,
-    lattice_edges,
-)
+from qdist.schema.geometry import MAX_SITES, Condition, Edge, Geometry, chain_edges, couplings_on, lattice_edges
 from qdist.schema.pauli import PauliSum
 from qdist.schema.symmetries import HEISENBERG, Symmetry
 from qdist.settings import Settings, check

@@ -33,14 +33,8 @@ def attempts(hamiltonian: PauliSum, sites: int) -> Iterator[Solution]:
     for level, bond in enumerate(_BOND_DIMENSIONS):
         states, changes = [], []
         for solver in solvers:
-            solver.opts.update(
-                local_eig_tol=10.0 ** (-7 - 2 * level), local_eig_ncv=12, local_eig_backend="scipy"
-            )
-            schedule = {
-                "bond_dims": [bond] if level else [8, 16, 32, bond],
-                "cutoffs": 1e-13,
-                "sweep_sequence": "RL",
-            }
+            solver.opts.update(local_eig_tol=10.0 ** (-7 - 2 * level), local_eig_ncv=12, local_eig_backend="scipy")
+            schedule = {"bond_dims": [bond] if level else [8, 16, 32, bond], "cutoffs": 1e-13, "sweep_sequence": "RL"}
             solver.solve(tol=1e-9, max_sweeps=_SWEEPS, **schedule)
             states.append(_symmetrised(_own(solver.state), flip_symmetries(hamiltonian)))
             changes.append(abs(solver.energies[-1] - solver.energies[-2]))
@@ -50,10 +44,7 @@ def attempts(hamiltonian: PauliSum, sites: int) -> Iterator[Solution]:
         checks = {
             "energy change in the last sweep": (changes[best] / sites, 1e-8),
             "discarded weight": (_last_weight(solvers[best].state, bond), 1e-8),
-            "energy of the state less the solver's": (
-                abs(energy / unit - solvers[best].energy) / sites,
-                1e-7,
-            ),
+            "energy of the state less the solver's": (abs(energy / unit - solvers[best].energy) / sites, 1e-7),
             "difference between two starts": (np.abs(paulis[0] - paulis[1]).max(), 1e-3),
         }
         yield Solution(states[best], energy, paulis[best], checks)
@@ -68,9 +59,7 @@ def _own(state: Any) -> Mps:
 def _last_weight(state: Any, bond: int) -> float:
     """The least Schmidt weight kept where the bond was full, which bounds each one discarded there."""
     full = [
-        site
-        for site in range(1, state.L)
-        if state.bond_size(site - 1, site) >= bond < 2 ** min(site, state.L - site)
+        site for site in range(1, state.L) if state.bond_size(site - 1, site) >= bond < 2 ** min(site, state.L - site)
     ]
     return max((float(state.schmidt_values(site)[-1]) for site in full), default=0.0)
 

@@ -39,9 +39,7 @@ class GroundState:
     def expectation(self, string: PauliString) -> float:
         axes, value = dict(string), 1.0
         for sites, solution in self.parts:
-            value *= solution.state.expectation(
-                tuple((n, axes[site]) for n, site in enumerate(sites) if site in axes)
-            )
+            value *= solution.state.expectation(tuple((n, axes[site]) for n, site in enumerate(sites) if site in axes))
         return value
 
     def pair_paulis(self) -> np.ndarray:
@@ -76,9 +74,7 @@ def ground_state(hamiltonian: PauliSum, sites: int, solver: Solver = "auto") -> 
     return GroundState(float(constant + sum(solution.energy for _, solution in parts)), parts)
 
 
-def plan(
-    hamiltonian: PauliSum, sites: int, solver: Solver = "auto"
-) -> list[tuple[np.ndarray, PauliSum, Solver]]:
+def plan(hamiltonian: PauliSum, sites: int, solver: Solver = "auto") -> list[tuple[np.ndarray, PauliSum, Solver]]:
     """The independent parts of H, each with its terms and its method. A part too large is refused here, at once."""
     if not np.isfinite(hamiltonian.weights).all():
         raise QdistError("the Hamiltonian has a weight that is not finite; use smaller conditions.")
@@ -88,28 +84,18 @@ def plan(
 
 
 def _method(terms: PauliSum, strengths: np.ndarray, solver: Solver) -> Solver:
-    sites, couplings, width = (
-        len(strengths),
-        heisenberg_couplings(terms, len(strengths)),
-        cut_width(strengths),
-    )
+    sites, couplings, width = (len(strengths), heisenberg_couplings(terms, len(strengths)), cut_width(strengths))
     method = solver
     if sites <= 2:
         return "exact"
     if solver == "auto":
-        if (
-            couplings is not None
-            and sites > 10
-            and (ground_spin(couplings) is not None or sites > MAX_EXACT_SITES)
-        ):
+        if couplings is not None and sites > 10 and (ground_spin(couplings) is not None or sites > MAX_EXACT_SITES):
             method = "su2"
         else:
             method = "exact" if sites <= MAX_EXACT_SITES else "dmrg"
     if method == "exact":
         if sites > MAX_EXACT_SITES:
-            raise QdistError(
-                f"solver=exact takes up to {MAX_EXACT_SITES} sites, not {sites}; use solver=auto."
-            )
+            raise QdistError(f"solver=exact takes up to {MAX_EXACT_SITES} sites, not {sites}; use solver=auto.")
     elif method == "su2" and couplings is None:
         raise QdistError("solver=su2 needs XX + YY + ZZ couplings and no other terms; use solver=auto.")
     elif width > MAX_WIDTH[method] and sites > MAX_EXACT_SITES:

@@ -29,10 +29,11 @@ class Noise(Settings):
         return np.tensordot(self._confusion(povm) @ povm.site_components(sites) * self.damping(), PAULI, 1)
 
     def surviving(self, symmetries: tuple[Symmetry, ...], povm: Povm) -> tuple[Symmetry, ...]:
-        """A readout that prefers one outcome singles out a direction."""
+        """The symmetries of the shots. A readout that prefers one outcome singles out a direction."""
         confusion = self._confusion(povm)
         even = (confusion == confusion.T).all() and not (povm.name == "custom" and self.readout)
-        return tuple(symmetry for symmetry in symmetries if even or symmetry not in ("su2", "time-reversal"))
+        kept = tuple(symmetry for symmetry in symmetries if even or symmetry not in ("su2", "time-reversal"))
+        return kept if self.depolarising or np.any(self.readout) else (*kept, "noiseless")
 
     def _confusion(self, povm: Povm) -> np.ndarray:
         """P(token read | token), (K, K)."""
@@ -40,7 +41,5 @@ class Noise(Settings):
             up, down = np.broadcast_to(self.readout, 2)
             return np.kron(np.eye(3), [[1 - up, down], [up, 1 - down]])
         if isinstance(self.readout, tuple):
-            raise QdistError(
-                f"noise.readout as a pair needs Pauli records, not {povm} ones; give one number."
-            )
+            raise QdistError(f"noise.readout as a pair needs Pauli records, not {povm} ones; give one number.")
         return np.where(np.eye(povm.outcomes), 1 - self.readout, self.readout / (povm.outcomes - 1))

@@ -60,17 +60,14 @@ class Recipe:
         geometry = family.geometry()
         povm = make_povm(experiment.povm, geometry.sites)
         symmetries = experiment.noise.surviving(family.symmetries(), povm)
-        return cls(experiment, family, RecordSpace(povm=povm, geometry=geometry, symmetries=symmetries))
+        return cls(experiment, family, RecordSpace(vocabulary=povm, geometry=geometry, symmetries=symmetries))
 
     def resolved(self) -> dict[str, Any]:
         return self.experiment.model_dump(mode="json") | self.family.model_dump(mode="json")
 
     def draw_conditions(self) -> tuple[np.ndarray, int]:
         """The conditions (N, p), and how many of them, the last ones, are for testing."""
-        draws, kinds = (
-            self.experiment.conditions,
-            [condition.kind for condition in self.space.geometry.conditions],
-        )
+        draws, kinds = (self.experiment.conditions, [condition.kind for condition in self.space.geometry.conditions])
         for kind in (*draws.ranges, *draws.test_ranges):
             if kind not in kinds:
                 raise unknown("kind of condition", kind, set(kinds))
@@ -82,14 +79,10 @@ class Recipe:
         for split, (count, changed) in enumerate([(draws.train, {}), (draws.test, draws.test_ranges)]):
             ranges = {**self.family.ranges, **draws.ranges, **changed}
             for kind in set(kinds) - set(ranges):
-                raise QdistError(
-                    f"the condition {kind!r} has no range; add conditions.ranges.{kind}=[low,high]."
-                )
+                raise QdistError(f"the condition {kind!r} has no range; add conditions.ranges.{kind}=[low,high].")
             low, high = np.array([np.broadcast_to(ranges[kind], 2) for kind in kinds], float).T
             # A stream for each split keeps the test states the same however many are trained on.
             rows.append(
-                low
-                + (high - low)
-                * stream(self.experiment.seed, Stream.CONDITIONS, split).random((count, len(kinds)))
+                low + (high - low) * stream(self.experiment.seed, Stream.CONDITIONS, split).random((count, len(kinds)))
             )
         return np.concatenate(rows), draws.test

@@ -43,9 +43,7 @@ class Simulator:
         paulis = state.pair_paulis() * np.outer(damping, damping)
         energy = state.energy
         if experiment.noise.depolarising:
-            energy = sum(
-                w * damping[1] ** len(string) * state.expectation(string) for w, string in hamiltonian.terms
-            )
+            energy = sum(w * damping[1] ** len(string) * state.expectation(string) for w, string in hamiltonian.terms)
         self._labels = {
             "energy": np.array(energy),
             "correlation": pairs.correlation(paulis),

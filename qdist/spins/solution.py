@@ -18,7 +18,5 @@ class Solution:
 
     def failures(self) -> list[str]:
         return [
-            f"{name} {value:.1e} > {limit:.0e}"
-            for name, (value, limit) in self.checks.items()
-            if not value <= limit
+            f"{name} {value:.1e} > {limit:.0e}" for name, (value, limit) in self.checks.items() if not value <= limit
         ]

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from qdist.schema.pairs import isotropic_paulis
 from qdist.spins.solution import Solution
 from qdist.spins.structure import cut_width, ground_spin
 from qdist.spins.su2_dmrg import Effort, Su2Dmrg
@@ -26,9 +27,7 @@ def attempts(couplings: np.ndarray) -> Iterator[Solution]:
     best, spin = None, len(couplings) % 2
     while spin <= len(couplings):
         for solution in _attempts_at(couplings, spin):
-            if not solution.failures() or (
-                best and solution.energy > best.energy + 1e-3 * np.abs(couplings).max()
-            ):
+            if not solution.failures() or (best and solution.energy > best.energy + 1e-3 * np.abs(couplings).max()):
                 break
         if best and solution.energy > best.energy:
             break
@@ -37,8 +36,7 @@ def attempts(couplings: np.ndarray) -> Iterator[Solution]:
     # A frustrated level may hold several multiplets, and then another start ends in another one.
     mirrored = next(_attempts_at(couplings[::-1, ::-1], spin - 2)).paulis[::-1, ::-1]
     yield replace(
-        best,
-        checks=best.checks | {"difference between two starts": (np.abs(mirrored - best.paulis).max(), 1e-2)},
+        best, checks=best.checks | {"difference between two starts": (np.abs(mirrored - best.paulis).max(), 1e-2)}
     )
 
 
@@ -67,18 +65,11 @@ def _attempts_at(couplings: np.ndarray, spin: int) -> Iterator[Solution]:
         correlation = state.correlations()
         energy = 1.5 * (couplings * correlation).sum()
         # Σ_ij σ_i·σ_j = 4 S(S + 1), and in a singlet each row of C sums to zero by itself.
-        sum_rule = (
-            abs(3 * correlation.sum() - spin * (spin + 2)) if spin else np.abs(correlation.sum(1)).max()
-        )
+        sum_rule = abs(3 * correlation.sum() - spin * (spin + 2)) if spin else np.abs(correlation.sum(1)).max()
         checks = {
             "energy change a site in the last sweep": (change, limit),
             "discarded weight": (back.discarded_weight, discarded),
-            "energy of the state less the solver's": (
-                abs(energy - back.energy) / (dmrg.unit * sites),
-                100 * discarded,
-            ),
+            "energy of the state less the solver's": (abs(energy - back.energy) / (dmrg.unit * sites), 100 * discarded),
             "total-spin sum rule": (sum_rule, 1e-6),
         }
-        paulis = np.multiply.outer(correlation - np.eye(sites), np.diag([0, 1, 1, 1]))
-        paulis[..., 0, 0] = 1
-        yield Solution(state.truncated(_SAMPLED_WEIGHT).expand(), energy, paulis, checks)
+        yield Solution(state.truncated(_SAMPLED_WEIGHT).expand(), energy, isotropic_paulis(correlation), checks)

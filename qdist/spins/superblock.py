@@ -46,12 +46,11 @@ class Block:
         hamiltonian = fusion.lift((kept.T * self.energies) @ kept) * fusion.scalar
         hamiltonian += np.tensordot(couplings[site, self.open_sites], operators, 1) * fusion.product
         energies, basis = eigh_by_spin(hamiltonian, fusion.spins)
+        new_spin = fusion.new_spin * (fusion.parents[:, None] == fusion.parents)
         sites = np.array([*self.open_sites, site])
         still_open = couplings[sites, outside].any(1)
-        operators = np.concatenate([operators * fusion.vector, fusion.new_spin[None]])[still_open]
-        return Block(
-            fusion, old_spins, kept, basis, energies, sites[still_open].tolist(), basis.T @ operators @ basis
-        )
+        operators = np.concatenate([operators * fusion.vector, new_spin[None]])[still_open]
+        return Block(fusion, old_spins, kept, basis, energies, sites[still_open].tolist(), basis.T @ operators @ basis)
 
 
 class Superblock:
@@ -73,9 +72,7 @@ class Superblock:
             flat = slice(size, size := size + diagonals[-1].size)
             # σ reaches neighbouring spins only, so each sector costs two small products.
             spread = np.ascontiguousarray(left.operators[:, near_rows, rows[spin]].transpose(2, 0, 1))
-            gather = (
-                joined[:, columns[spin], near_columns].transpose(2, 0, 1).reshape(-1, diagonals[-1].shape[1])
-            )
+            gather = joined[:, columns[spin], near_columns].transpose(2, 0, 1).reshape(-1, diagonals[-1].shape[1])
             self.parts.append((flat, rows[spin], columns[spin], near_rows, near_columns, spread, gather))
         self.diagonal = np.concatenate([diagonal.ravel() for diagonal in diagonals])
         self._spread = np.zeros((self.shape[1], len(joined), self.shape[0]))
@@ -101,11 +98,7 @@ class Superblock:
     def ground_state(self, guess: np.ndarray, residual: float, most: int) -> tuple[float, np.ndarray]:
         """Davidson's method. The blocks' energies precondition it, which is what resolves tiny gaps."""
         most = min(most, len(guess))
-        basis, images, projected = (
-            np.empty((most, len(guess))),
-            np.empty((most, len(guess))),
-            np.empty((most, most)),
-        )
+        basis, images, projected = (np.empty((most, len(guess))), np.empty((most, len(guess))), np.empty((most, most)))
         direction = guess
         for size in range(1, most + 1):
             basis[size - 1] = direction / np.sqrt(direction @ direction)

@@ -27,16 +27,9 @@ class Tracker:
         from PIL import Image
 
         columns: Sequence[str] = list(dict.fromkeys(metric for row in rows.values() for metric in row))
-        table = wandb.Table(
-            ["model", *columns], [[name, *map(row.get, columns)] for name, row in rows.items()]
-        )
-        self.log(
-            {"results": table}
-            | {name: wandb.Image(Image.open(io.BytesIO(png))) for name, png in plots.items()}
-        )
-        self.run.summary.update(
-            {f"{name}/{metric}": v for name, row in rows.items() for metric, v in row.items()}
-        )
+        table = wandb.Table(["model", *columns], [[name, *map(row.get, columns)] for name, row in rows.items()])
+        self.log({"results": table} | {name: wandb.Image(Image.open(io.BytesIO(png))) for name, png in plots.items()})
+        self.run.summary.update({f"{name}/{metric}": v for name, row in rows.items() for metric, v in row.items()})
 
 
 @contextmanager
@@ -62,9 +55,7 @@ def track(folder: Path, job: str, config: Mapping[str, Any], *, enabled: bool = 
             run = wandb.init(dir=folder, job_type=job, config=dict(config), mode=_mode(), reinit="create_new")
         except wandb.Error as error:
             wandb.teardown()
-            raise QdistError(
-                f"W&B did not start ({first_line(error)}); log in, or set WANDB_MODE=offline."
-            ) from error
+            raise QdistError(f"W&B did not start ({first_line(error)}); log in, or set WANDB_MODE=offline.") from error
         status = 1
         try:
             run.define_metric("*", step_metric="step")  # W&B's own step count cannot go back on a resume
@@ -80,11 +71,5 @@ def _mode() -> Any:
     """None leaves the choice to W&B's own settings."""
     from requests.utils import get_netrc_auth
 
-    chosen = {"WANDB_MODE", "WANDB_API_KEY", "WANDB_IDENTITY_TOKEN_FILE"} & {
-        k for k, v in os.environ.items() if v
-    }
-    return (
-        None
-        if chosen or get_netrc_auth(os.environ.get("WANDB_BASE_URL", "https://api.wandb.ai"))
-        else "offline"
-    )
+    chosen = {"WANDB_MODE", "WANDB_API_KEY", "WANDB_IDENTITY_TOKEN_FILE"} & {k for k, v in os.environ.items() if v}
+    return None if chosen or get_netrc_auth(os.environ.get("WANDB_BASE_URL", "https://api.wandb.ai")) else "offline"

@@ -4,8 +4,9 @@ The order of the shots follows from the seed alone. Every rank walks it and take
 the ranks never wait on uneven shards, any number of them sees the same batches, and a run resumes at any step.
 """
 
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import count
 
@@ -36,29 +37,36 @@ class Groups:
     """(G,) how many of each group are real."""
     seeds: np.ndarray
     """(G,) of each group's noise."""
+    keys: np.ndarray
+    """(G, S) as `Batch.keys`."""
 
     @classmethod
-    def cut(cls, blocks: Iterable[tuple[int, np.ndarray]], size: int, rng: np.random.Generator) -> "Groups":
-        records, conditions, shots = [], [], []
+    def cut(
+        cls, blocks: Iterable[tuple[int, np.ndarray]], size: int, rng: np.random.Generator, *, shuffle: bool = False
+    ) -> "Groups":
+        """From blocks of one condition's records each."""
+        parts = []
         for condition, block in blocks:
             starts = np.arange(0, len(block), size)
-            records.append(np.resize(block, (len(starts), size, block.shape[1])))
-            conditions.append(np.full(len(starts), condition))
-            shots.append(np.minimum(size, len(block) - starts))
-        joined = [np.concatenate(parts) for parts in (records, conditions, shots)]
-        return cls(joined[0], joined[1], joined[2], rng.integers(1 << 62, size=len(joined[2])))
+            order = np.resize((rng.permutation if shuffle else np.arange)(len(block)), (len(starts), size))
+            keys = np.random.default_rng([condition, zlib.crc32(block[:64].tobytes())]).integers(
+                1 << 31, size=len(block)
+            )
+            parts.append(
+                (block[order], np.full(len(starts), condition), np.minimum(size, len(block) - starts), keys[order])
+            )
+        records, conditions, shots, keys = map(np.concatenate, zip(*parts, strict=True))
+        return cls(records, conditions, shots, rng.integers(1 << 62, size=len(shots)), keys)
 
     def __len__(self) -> int:
         return len(self.shots)
 
     def __getitem__(self, which: slice | np.ndarray) -> "Groups":
-        return Groups(self.records[which], self.conditions[which], self.shots[which], self.seeds[which])
+        return Groups(*(array[which] for array in vars(self).values()))
 
     def share(self, rank: int, ranks: int) -> "Groups":
         """One rank's groups. A rank with none still has to take the step, on a group that does not count."""
-        if rank < len(self):
-            return self[rank::ranks]
-        return Groups(self.records[:1], self.conditions[:1], 0 * self.shots[:1], self.seeds[:1])
+        return self[rank::ranks] if rank < len(self) else replace(self[:1], shots=np.zeros(1, int))
 
     def batch(self, conditions: np.ndarray, device: torch.device) -> tuple[Batch, Tensor]:
         """The model's input, and which of its shots count (G, S)."""
@@ -67,28 +75,22 @@ class Groups:
             torch.from_numpy(self.records).to(device).long(),
             torch.from_numpy(conditions[self.conditions]).float().to(device),
             Noise(self.seeds.tolist(), device),
+            torch.from_numpy(self.keys).to(device),
         )
         return batch, torch.from_numpy(real).to(device)
 
-    def total(
-        self, per_shot: Callable[[Batch], Tensor], conditions: np.ndarray, device: torch.device
-    ) -> Tensor:
-        """The sum of a function (G, S) of the shots, a few hundred at a time and with no gradient."""
-        total = torch.zeros((), device=device, dtype=torch.float64)
-        at_once = max(1, 256 // self.records.shape[1])
+    def each(self, per_shot: Callable[[Batch], Tensor], conditions: np.ndarray, device: torch.device) -> Tensor:
+        """A function (G, S) of the shots, as a flat list of the real ones. It takes no gradient."""
+        at_once, found = max(1, 512 // self.records.shape[1]), []
         with torch.no_grad():
             for start in range(0, len(self), at_once):
                 batch, real = self[start : start + at_once].batch(conditions, device)
-                total += (per_shot(batch) * real).sum()
-        return total
+                found.append(per_shot(batch)[real].double())
+        return torch.cat(found)
 
 
 def global_batches(
-    dataset: Dataset,
-    holdout: Holdout,
-    training: Training,
-    first_step: int = 0,
-    window_bytes: int = WINDOW_BYTES,
+    dataset: Dataset, holdout: Holdout, training: Training, first_step: int = 0, window_bytes: int = WINDOW_BYTES
 ) -> Iterator[Groups]:
     """The batch of every step from `first_step` on. An epoch holds each training shot exactly once."""
 
@@ -102,15 +104,11 @@ def global_batches(
     skip = first_step
     for epoch in count():
         order = stream(training.seed, Stream.SHUFFLE, epoch).permutation(np.flatnonzero(groups))
-        for number, window in enumerate(
-            _windows(shards, order.tolist(), window_bytes // dataset.space.sites)
-        ):
+        for number, window in enumerate(_windows(shards, order.tolist(), window_bytes // dataset.space.sites)):
             starts = range(0, sum(groups[shard] for shard in window), training.groups)
             if skip < len(starts):
                 rng = stream(training.seed, Stream.SHUFFLE, epoch, number)
-                cut = Groups.cut(
-                    ((c, rng.permutation(block)) for c, block in load(window)), training.group, rng
-                )
+                cut = Groups.cut(load(window), training.group, rng, shuffle=True)
                 shuffled = rng.permutation(len(cut))
                 for start in starts[skip:]:
                     yield cut[shuffled[start : start + training.groups]]

@@ -33,9 +33,7 @@ class TrainingState:
     def save(self, folder: Path) -> None:
         parts = {"model": self.model.state_dict(), "average": self.average.state_dict(), "best": self.best}
         parts |= {f"optimizer{index}": state for index, state in self.optimizer.state_dict()["state"].items()}
-        tensors = {
-            f"{part}/{name}": tensor for part, named in parts.items() for name, tensor in named.items()
-        }
+        tensors = {f"{part}/{name}": tensor for part, named in parts.items() for name, tensor in named.items()}
         write_file(folder / CHECKPOINT, serialise(tensors, {"history": json.dumps(self.history)}))
 
     def restore(self, folder: Path) -> None:
@@ -54,6 +52,4 @@ class TrainingState:
 
 
 def serialise(tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> bytes:
-    return save(
-        {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}, metadata
-    )
+    return save({name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}, metadata)

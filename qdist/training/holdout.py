@@ -27,9 +27,7 @@ class Holdout:
     def choose(cls, dataset: Dataset, fraction: float, seed: int) -> "Holdout":
         ids = np.array(dataset.manifest.splits["train"], int)
         if not len(ids):
-            raise QdistError(
-                f"{dataset.path} has no training split; import it with a smaller --test-fraction."
-            )
+            raise QdistError(f"{dataset.path} has no training split; import it with a smaller --test-fraction.")
         # Rows with equal values are one state, and must fall on one side.
         _, state = np.unique(dataset.space.comparable(dataset.conditions[ids]), axis=0, return_inverse=True)
         states = state.max() + 1
@@ -39,9 +37,7 @@ class Holdout:
             return cls(frozenset(ids[np.isin(state, held)].tolist()), 0.0, seed)
         holdout = cls(frozenset(), min(fraction, MAX_SHOTS / dataset.shots("train").sum()), seed)
         if not any(holdout.held(block) for shard in dataset.shards("train") for block in shard.blocks):
-            raise QdistError(
-                f"{dataset.path} has too few shots to hold any out; give each condition 10 or more."
-            )
+            raise QdistError(f"{dataset.path} has too few shots to hold any out; give each condition 10 or more.")
         return holdout
 
     def held(self, block: Block) -> int:
@@ -63,6 +59,14 @@ class Holdout:
                 order = stream(self.seed, Stream.SPLIT, block.condition).permutation(len(both))
                 gathered[block.condition] = both[order[:limit]]
         return gathered
+
+    def some_training_shots(self, dataset: Dataset) -> np.ndarray:
+        """The first `MAX_SHOTS` that are not held out (M, L)."""
+        found = np.zeros((0, dataset.space.sites), np.uint8)
+        for block, records in dataset.blocks("train"):
+            if len(found := np.concatenate([found, self.split(block, records)[0]])) >= MAX_SHOTS:
+                break
+        return found[:MAX_SHOTS]
 
     def _blocks_with_held_shots(self, dataset: Dataset) -> Iterable[tuple[Block, np.ndarray]]:
         for shard in dataset.shards("train"):

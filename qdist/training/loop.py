@@ -41,13 +41,7 @@ def fit(config: RunConfig, dataset: Dataset, out: Path, world: World) -> None:
 
 class _Trainer:
     def __init__(self, config: RunConfig, dataset: Dataset, out: Path, world: World) -> None:
-        self.config, self.training, self.dataset, self.out, self.world = (
-            config,
-            config.train,
-            dataset,
-            out,
-            world,
-        )
+        self.config, self.training, self.dataset, self.out, self.world = (config, config.train, dataset, out, world)
         training = config.train
         self.holdout = Holdout.choose(dataset, training.validation, training.seed)
         self.held = self.holdout.gather(dataset)
@@ -55,22 +49,17 @@ class _Trainer:
         self.validation = Groups.cut(self.held.items(), size, stream(training.seed, Stream.NOISE))
 
         torch.manual_seed(training.seed)
-        kind = model_class(config.model_name)
+        kind = model_class(config.model_name, config.space)
         model = kind(config.space, kind.settings_type.model_validate(config.model))
-        model.prepare(
-            dataset.conditions[sorted(set(dataset.manifest.splits["train"]) - self.holdout.conditions)]
-        )
+        trained_on = sorted(set(dataset.manifest.splits["train"]) - self.holdout.conditions)
+        model.prepare(dataset.conditions[trained_on], self.holdout.some_training_shots(dataset))
         model.to(world.device)
         self.average: RecordModel = deepcopy(model).eval()
-        optimizer = MuonAdamW(
-            [p for p in model.parameters() if p.requires_grad], model.hidden_matrices(), training
-        )
+        optimizer = MuonAdamW([p for p in model.parameters() if p.requires_grad], model.hidden_matrices(), training)
         self.state = TrainingState(model, self.average, optimizer)
         self.state.restore(out)
         self.engine = make_engine(model, optimizer, training, world)
-        automatic = (
-            training.precision == "auto" and world.device.type == "cuda" and has_bfloat16(world.device)
-        )
+        automatic = training.precision == "auto" and world.device.type == "cuda" and has_bfloat16(world.device)
         self.bfloat16 = automatic or training.precision == "bfloat16"
         self.weights, self.averaged = list(model.parameters()), list(self.average.parameters())
 
@@ -79,9 +68,7 @@ class _Trainer:
         batches = global_batches(self.dataset, self.holdout, training, state.step)
         loss, shots, clock = torch.zeros((), device=self.world.device), 0, time.perf_counter()
         silent: Any = {} if self.world.leads else {"disable": True}
-        with tqdm(
-            desc="train", total=training.steps, initial=state.step, unit="step", mininterval=1, **silent
-        ) as bar:
+        with tqdm(desc="train", total=training.steps, initial=state.step, unit="step", mininterval=1, **silent) as bar:
             for step, groups in zip(range(state.step + 1, training.steps + 1), batches, strict=False):
                 loss += self._step(step, groups)
                 shots += int(groups.shots.sum())
@@ -94,23 +81,17 @@ class _Trainer:
                 row["shots_per_second"] = shots / (time.perf_counter() - clock)
                 if validates:
                     row["validation_loss"] = self._validate()
-                row["seconds"] = (
-                    (state.history[-1]["seconds"] if state.history else 0) + time.perf_counter() - clock
-                )
+                row["seconds"] = (state.history[-1]["seconds"] if state.history else 0) + time.perf_counter() - clock
                 self._record(row)
                 tracker.log(row)
-                bar.set_postfix(
-                    {name: row[name] for name in ("loss", "validation_loss") if name in row}, refresh=False
-                )
+                bar.set_postfix({name: row[name] for name in ("loss", "validation_loss") if name in row}, refresh=False)
                 loss, shots, clock = torch.zeros_like(loss), 0, time.perf_counter()
 
     def _step(self, step: int, groups: Groups) -> torch.Tensor:
         """Returns the summed loss of this rank's shots."""
         training, world = self.training, self.world
         mine = groups.share(world.rank, world.size)
-        torch.manual_seed(
-            int(mine.seeds[0])
-        )  # for a model that draws from torch's own generator, as dropout does
+        torch.manual_seed(int(mine.seeds[0]))  # for a model that draws from torch's own generator, as dropout does
         batch, real = mine.batch(self.dataset.conditions, world.device)
         for group in self.state.optimizer.param_groups:
             group["lr"] = learning_rate(step - 1, training)
@@ -126,7 +107,7 @@ class _Trainer:
         for averaged, current in zip(self.average.buffers(), self.state.model.buffers(), strict=True):
             averaged.copy_(current)
         mine = self.validation.share(self.world.rank, self.world.size)
-        total = mine.total(self.average.loss, self.dataset.conditions, self.world.device)
+        total = mine.each(self.average.loss, self.dataset.conditions, self.world.device).sum()
         return self.world.sum(total).item() / int(self.validation.shots.sum())
 
     def _record(self, row: dict[str, float]) -> None:
@@ -136,9 +117,7 @@ class _Trainer:
                 f"the loss is not finite at step {row['step']}; the last good checkpoint is kept. "
                 "Train to a new --out with a lower train.learning_rate."
             )
-        lowest = min(
-            (earlier.get("validation_loss", math.inf) for earlier in state.history), default=math.inf
-        )
+        lowest = min((earlier.get("validation_loss", math.inf) for earlier in state.history), default=math.inf)
         state.history.append(row)
         if row.get("validation_loss", math.inf) < lowest:
             state.best = {name: tensor.clone() for name, tensor in self.average.state_dict().items()}

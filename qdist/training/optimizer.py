@@ -16,9 +16,7 @@ _MOMENTUM = 0.95
 
 
 class MuonAdamW(torch.optim.AdamW):
-    def __init__(
-        self, parameters: Sequence[nn.Parameter], hidden: Sequence[nn.Parameter], training: Training
-    ) -> None:
+    def __init__(self, parameters: Sequence[nn.Parameter], hidden: Sequence[nn.Parameter], training: Training) -> None:
         muon = {id(p) for p in hidden} if training.optimizer == "muon" else set()
         rest = [p for p in parameters if id(p) not in muon]
         groups: list[dict[str, Any]] = [
@@ -27,7 +25,13 @@ class MuonAdamW(torch.optim.AdamW):
             {"params": [p for p in parameters if id(p) in muon], "weight_decay": training.weight_decay},
         ]
         self.hidden = groups[-1]["params"]
-        super().__init__([group for group in groups if group["params"]], lr=training.learning_rate, betas=(0.9, 0.99), fused=True)
+        super().__init__(
+            [group for group in groups if group["params"]],
+            lr=training.learning_rate,
+            betas=(0.9, 0.99),
+            eps=training.epsilon,
+            fused=True,
+        )
 
     def step(self, closure: Any = None) -> None:
         muon = self.param_groups[-1]

@@ -26,9 +26,7 @@ def main() -> int:
     threading.Thread(target=_interrupt_when_the_parent_lets_go, daemon=True).start()
     try:
         with join_world() as world:
-            fit(
-                RunConfig.model_validate(job["config"]), Dataset.open(job["dataset"]), Path(job["out"]), world
-            )
+            fit(RunConfig.model_validate(job["config"]), Dataset.open(job["dataset"]), Path(job["out"]), world)
     except QdistError as error:
         (meeting / "refusal").write_text(str(error))
         return 1

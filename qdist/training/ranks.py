@@ -73,12 +73,8 @@ def join_world() -> Iterator[World]:
     device, threads = default_device(), torch.get_num_threads()
     with environment(variables):
         if size > 1:
-            torch.set_num_threads(
-                min(threads, max(1, usable_cores() // int(os.environ.get("LOCAL_SIZE", 1))))
-            )
-        dist.init_process_group(
-            "nccl" if device.type == "cuda" else "gloo", store=store, rank=rank, world_size=size
-        )
+            torch.set_num_threads(min(threads, max(1, usable_cores() // int(os.environ.get("LOCAL_SIZE", 1)))))
+        dist.init_process_group("nccl" if device.type == "cuda" else "gloo", store=store, rank=rank, world_size=size)
         try:
             yield World(rank, size, device)
         finally:

@@ -62,7 +62,7 @@ class Seen:
     @classmethod
     def of(cls, dataset: Dataset, held: dict[int, np.ndarray], held_whole: bool) -> "Seen":
         bases = np.zeros((0, dataset.space.sites), np.uint8)
-        for _, records in dataset.blocks("train") if dataset.space.povm.is_pauli else ():
+        for _, records in dataset.blocks("train") if dataset.space.is_pauli else ():
             both = np.concatenate([bases, records // 2])
             bases = both[np.sort(np.unique(both, axis=0, return_index=True)[1])[:MAX_SETTINGS]]
             if len(bases) == MAX_SETTINGS:
@@ -115,19 +115,22 @@ class Run:
     def weights_sha256(self) -> str:
         return file_sha256(self.path / WEIGHTS)
 
-    def model_settings(self, sampler: Overrides | None = None) -> Settings:
-        kind = model_class(self.config.model_name).settings_type
-        return check(kind, self.config.model, {"sampler": sampler} if sampler else {})
+    @property
+    def model_class(self) -> "type[RecordModel]":
+        return model_class(self.config.model_name, self.space)
 
-    def load_model(self, sampler: Overrides | None = None) -> "RecordModel":
-        """The model with its best validated weights, on the CPU."""
-        model = model_class(self.config.model_name)(self.space, self.model_settings(sampler))
+    def load_model(self, sampler: Overrides | None = None, sites: int | None = None) -> "RecordModel":
+        """The model with its best validated weights, on the CPU; for a chain of another length if `sites` is given."""
+        kind, space = self.model_class, self.space.resized(sites or self.space.sites)
+        model = kind(space, check(kind.settings_type, self.config.model, {"sampler": sampler} if sampler else {}))
         try:
             model.load_state_dict(read_tensors(self.path / WEIGHTS)[0])
         except RuntimeError as error:
-            raise QdistError(
-                f"{self.path / WEIGHTS} does not fit the model's code; train it again."
-            ) from error
+            if space.sites != self.space.sites:
+                raise QdistError(
+                    f"{self.path} has weights for each of its {self.space.sites} sites; leave sites= out."
+                ) from None
+            raise QdistError(f"{self.path / WEIGHTS} does not fit the model's code; train it again.") from error
         return model.eval()
 
     def __str__(self) -> str:
@@ -147,6 +150,4 @@ def read_tensors(path: Path) -> tuple[dict[str, "Tensor"], dict[str, str]]:
         with safe_open(path, "pt") as stored:
             return {name: stored.get_tensor(name) for name in stored.keys()}, stored.metadata()  # noqa: SIM118
     except (SafetensorError, FileNotFoundError) as error:
-        raise QdistError(
-            f"{path} is damaged ({first_line(error)}); restore it, or train to a new --out."
-        ) from error
+        raise QdistError(f"{path} is damaged ({first_line(error)}); restore it, or train to a new --out.") from error

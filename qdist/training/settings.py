@@ -15,6 +15,8 @@ class Training(Settings):
     """Shots of one condition that stay together in a batch."""
     optimizer: Literal["muon", "adamw"] = "muon"
     learning_rate: float = Field(4e-3, gt=0)
+    epsilon: float = Field(1e-8, gt=0)
+    """AdamW's."""
     weight_decay: float = Field(0.05, ge=0)
     clip: float = Field(1.0, ge=0)
     """The largest gradient norm; 0 for none."""

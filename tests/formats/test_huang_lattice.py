@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import qdist
+from qdist.formats.base import Hints
 from qdist.formats.huang_lattice import HuangLattice
 
 SHOTS = np.random.default_rng(0).integers(6, size=(5, 4))
@@ -30,10 +31,15 @@ def test_the_published_shots_agree_with_the_published_correlations(published, tm
 
 @pytest.mark.parametrize(
     "saved",
-    [TEXT, "\ufeff" + TEXT.replace("\n", "\r\n"), TEXT.replace("\t", ";"), "Run of 3 May\nq0,q1,q2,q3\n\n" + TEXT.replace("\t", ",") + ",,,\n"],
+    [
+        TEXT,
+        "\ufeff" + TEXT.replace("\n", "\r\n"),
+        TEXT.replace("\t", ";"),
+        "Run of 3 May\nq0,q1,q2,q3\n\n" + TEXT.replace("\t", ",") + ",,,\n",
+    ],
 )
 def test_ids_are_in_numeric_order_and_labels_are_optional_however_the_text_was_saved(tmp_path, saved):
-    data = HuangLattice().read(folder_with(tmp_path, saved), None)
+    data = HuangLattice().read(folder_with(tmp_path, saved), Hints())
     np.testing.assert_array_equal(data.records, [SHOTS, SHOTS])
     assert data.conditions.tolist() == [[0.5, 1.25, 9, 2], [0.5, 1.25, 10, 2]]
     assert not data.labels
@@ -41,7 +47,7 @@ def test_ids_are_in_numeric_order_and_labels_are_optional_however_the_text_was_s
 
 
 def test_an_odd_lattice_declares_no_spin_symmetry(tmp_path):
-    assert "su2" not in HuangLattice().read(folder_with(tmp_path, "0 1 5\n", "1\n2\n", "1x3"), None).space.symmetries
+    assert "su2" not in HuangLattice().read(folder_with(tmp_path, "0 1 5\n", "1\n2\n", "1x3"), Hints()).space.symmetries
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,11 @@ def test_records_survive_import_and_export(shots, sites, columns, seed):
 def test_an_export_carries_all_that_the_dataset_knows(chains, tmp_path):
     first = qdist.export(chains, out=tmp_path / "first.npz")
     again = qdist.import_data(first, out=tmp_path / "again")
-    assert (again.space, again.manifest.splits, again.manifest.origin) == (chains.space, chains.manifest.splits, "simulated")
+    assert (again.space, again.manifest.splits, again.manifest.origin) == (
+        chains.space,
+        chains.manifest.splits,
+        "simulated",
+    )
     before, after = np.load(first), np.load(qdist.export(again, out=tmp_path / "second.npz"))
     assert {"energy", "correlation", "renyi2", "density"} <= set(before)
     for name in before:
@@ -39,13 +43,17 @@ def test_an_export_carries_all_that_the_dataset_knows(chains, tmp_path):
 
 @pytest.mark.parametrize(("split", "tested"), [("last", (8, 9)), ("interleaved", (2, 7))])
 def test_the_test_split_is_chosen_by_condition(imported, split, tested):
-    dataset = imported(options={"test_fraction": 0.2, "settings": {"split": split}}, records=RECORDS, conditions=np.arange(10))
+    dataset = imported(
+        options={"test_fraction": 0.2, "settings": {"split": split}}, records=RECORDS, conditions=np.arange(10)
+    )
     assert dataset.manifest.splits["test"] == tested
 
 
 def test_one_states_shots_are_split_with_whole_settings_together(imported):
     dataset = imported(options={"test_fraction": 0.3}, records=RECORDS.reshape(-1, 3))
-    train, test = ({tuple(shot // 2) for _, records in dataset.blocks(s) for shot in records} for s in ("train", "test"))
+    train, test = (
+        {tuple(shot // 2) for _, records in dataset.blocks(s) for shot in records} for s in ("train", "test")
+    )
     assert (len(train), len(test), len(train & test)) == (19, 8, 0)
     assert dataset.shots().tolist() == [300]
 

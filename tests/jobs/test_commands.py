@@ -20,7 +20,9 @@ UPPER = np.triu_indices(4, 1)
 
 def wandb_records(folder):
     (log,) = folder.glob("wandb/offline-run-*/run-*.wandb")
-    printed = subprocess.run([sys.executable, "-m", "wandb", "leet", "inspect", "--json", log], check=True, capture_output=True)
+    printed = subprocess.run(
+        [sys.executable, "-m", "wandb", "leet", "inspect", "--json", log], check=True, capture_output=True
+    )
     return [json.loads(line) for line in printed.stdout.splitlines()]
 
 
@@ -31,7 +33,9 @@ def exact(chains, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def wrong(chains, tmp_path_factory):
-    return qdist.train(chains, out=tmp_path_factory.mktemp("wrong") / "run", model="tests.own:Independent", settings={"train.steps": 5})
+    return qdist.train(
+        chains, out=tmp_path_factory.mktemp("wrong") / "run", model="tests.own:Independent", settings={"train.steps": 5}
+    )
 
 
 @pytest.mark.parametrize("name", shipped_recipes())
@@ -49,10 +53,14 @@ def test_simulated_shots_agree_with_their_labels(chains, exact):
 
 def test_a_users_family_is_simulated_for_the_rows_given(pool, tmp_path):
     angles = np.array([2.0, 0.3, 1.1])
-    dataset = qdist.generate({"family": "tests.own:Tilted"}, conditions=angles, shots=5000, workers=1, out=tmp_path / "data")
+    dataset = qdist.generate(
+        {"family": "tests.own:Tilted"}, conditions=angles, shots=5000, workers=1, out=tmp_path / "data"
+    )
     found = qdist.estimate(dataset, observables=["X1", "Z0"])
     assert dataset.manifest.splits == {"train": (0, 1, 2), "test": ()}
-    assert (np.abs(found["observables"] - np.stack([np.sin(angles), np.cos(angles)], 1)) < 4 * found["observables_error"]).all()
+    assert (
+        np.abs(found["observables"] - np.stack([np.sin(angles), np.cos(angles)], 1)) < 4 * found["observables_error"]
+    ).all()
 
 
 def test_the_three_kinds_of_result_file_agree(chains, tmp_path):
@@ -68,7 +76,10 @@ def test_the_three_kinds_of_result_file_agree(chains, tmp_path):
 
 
 def test_samples_are_a_dataset_whose_errors_are_marked_as_sampling_only(quadim, chains, tmp_path):
-    one, two = (qdist.sample(quadim, conditions=chains.conditions[24:26], shots=5000, workers=n, out=tmp_path / str(n)) for n in (1, 2))
+    one, two = (
+        qdist.sample(quadim, conditions=chains.conditions[24:26], shots=5000, workers=n, out=tmp_path / str(n))
+        for n in (1, 2)
+    )
     assert snapshot(one.path) == snapshot(two.path)
     assert qdist.verify(one).shots().tolist() == [5000, 5000]
     estimated = qdist.estimate(one, out=tmp_path / "found.npz")
@@ -127,15 +138,25 @@ def test_wandb_has_the_config_and_every_logged_step(quadim):
 
 
 def test_evaluate_refuses_a_run_that_was_trained_on_the_test_conditions(quadim, chains, tmp_path, refused):
-    everything = qdist.import_data(qdist.export(chains, out=tmp_path / "all.npz"), out=tmp_path / "all", test_fraction=0.5)
-    assert "was trained on test condition 14" in refused("evaluate", quadim.path, everything.path, "--out", tmp_path / "report")
+    everything = qdist.import_data(
+        qdist.export(chains, out=tmp_path / "all.npz"), out=tmp_path / "all", test_fraction=0.5
+    )
+    assert "was trained on test condition 14" in refused(
+        "evaluate", quadim.path, everything.path, "--out", tmp_path / "report"
+    )
 
 
 def test_run_leaves_its_four_parts_and_repeats_without_touching_them(pool, tmp_path):
-    arguments = {"model": "quadim", "workers": 2, "settings": {**TINY, "train.steps": 3, "evaluate.samples": 100, "conditions.train": 4}}
+    arguments = {
+        "model": "quadim",
+        "workers": 2,
+        "settings": {**TINY, "train.steps": 3, "evaluate.samples": 100, "conditions.train": 4},
+    }
     first = qdist.run(RECIPE, out=tmp_path / "job", **arguments)
     before = snapshot(tmp_path)
-    assert {"job/dataset/manifest.json", "job/run/model.safetensors", "job/report.json", "job/report.html"} <= set(before)
+    assert {"job/dataset/manifest.json", "job/run/model.safetensors", "job/report.json", "job/report.html"} <= set(
+        before
+    )
     assert qdist.run(RECIPE, out=tmp_path / "job", **arguments).models == first.models
     assert snapshot(tmp_path) == before
 
@@ -182,7 +203,9 @@ def test_run_leaves_its_four_parts_and_repeats_without_touching_them(pool, tmp_p
         ("import mine/notes.txt --out new", "give --format"),
     ],
 )
-def test_bad_input_gets_one_line_with_the_remedy_and_changes_nothing(chains, quadim, tmp_path, monkeypatch, refused, words, message):
+def test_bad_input_gets_one_line_with_the_remedy_and_changes_nothing(
+    chains, quadim, tmp_path, monkeypatch, refused, words, message
+):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(chains.path, "data")
     (tmp_path / "run").symlink_to(quadim.path)

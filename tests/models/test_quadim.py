@@ -5,20 +5,16 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from qdist.models.records.base import Batch, Noise
 from qdist.models.records.quadim.model import Quadim
 from qdist.models.records.quadim.process import reverse, square_root_levels
 from qdist.models.records.quadim.settings import QuadimSettings, Sampler
 from qdist.schema.geometry import chain_edges, couplings_on
 from qdist.schema.symmetries import HEISENBERG
+from tests.models.batches import batch_of
 from tests.systems import PAULI6, chain_space, chi_square_p, draw, outcome_probabilities, projector
 
 SINGLET = outcome_probabilities(projector(np.array([0, 1, -1, 0]) / 2**0.5), PAULI6)
 CHAIN = chain_space(6, conditions=couplings_on(chain_edges(6)), symmetries=HEISENBERG)
-
-
-def batch_of(records, conditions):
-    return Batch(torch.as_tensor(records).long(), torch.as_tensor(conditions).float(), Noise(range(len(records)), torch.device("cpu")))
 
 
 def with_the_exact_posterior(sampler):
@@ -38,7 +34,9 @@ def with_the_exact_posterior(sampler):
 @pytest.mark.parametrize("sampler", [Sampler(), Sampler(order=1, steps=300), Sampler(method="ancestral", steps=300)])
 def test_given_the_exact_denoiser_the_samplers_draw_the_exact_distribution(sampler):
     with torch.no_grad():
-        records = with_the_exact_posterior(sampler).sample(torch.zeros(0), 10_000, torch.Generator().manual_seed(0)).numpy()
+        records = (
+            with_the_exact_posterior(sampler).sample(torch.zeros(0), 10_000, torch.Generator().manual_seed(0)).numpy()
+        )
     parallel = records[:, 0] == records[:, 1]  # impossible in a singlet; it remains where a token is unreadable
     assert parallel.mean() < 0.002
     assert chi_square_p(records[~parallel], SINGLET) > 1e-3
@@ -57,7 +55,13 @@ def test_an_ancestral_step_is_the_papers_equation_3():
     noise = 1 / (1 + levels**2)  # β̄
     t, estimate, z = 700, torch.tensor(0.7), torch.full((200_000,), -0.4)
     beta = 1 - (1 - noise[t]) / (1 - noise[t - 1])
-    u = reverse(lambda *_: estimate, z / noise[t] ** 0.5, levels[[t, t - 1]], Sampler(method="ancestral"), torch.Generator().manual_seed(0))
+    u = reverse(
+        lambda *_: estimate,
+        z / noise[t] ** 0.5,
+        levels[[t, t - 1]],
+        Sampler(method="ancestral"),
+        torch.Generator().manual_seed(0),
+    )
     previous, variance = u.double() * noise[t - 1] ** 0.5, beta * noise[t - 1] / noise[t]
     mean = (noise[t - 1] * (1 - beta) ** 0.5 * -0.4 + beta * (1 - noise[t - 1]) ** 0.5 * 0.7) / noise[t]
     assert previous.mean().item() == pytest.approx(mean, abs=4 * (variance / len(z)) ** 0.5)
@@ -70,10 +74,14 @@ def test_the_paper_preset_has_the_papers_shape():
     assert (settings.sampler.method, settings.sampler.steps) == ("ancestral", 2000)
 
 
-@pytest.mark.parametrize(("preset", "method", "steps"), list(product(["tuned", "paper"], ["ddim", "ancestral"], [1, 3])))
+@pytest.mark.parametrize(
+    ("preset", "method", "steps"), list(product(["tuned", "paper"], ["ddim", "ancestral"], [1, 3]))
+)
 @pytest.mark.parametrize("bfloat16", [False, True])
 def test_every_preset_and_sampler_gives_tokens_and_gradients(preset, method, steps, bfloat16):
-    model = Quadim(CHAIN, QuadimSettings(preset=preset, width=8, layers=1, heads=2, sampler={"method": method, "steps": steps}))
+    model = Quadim(
+        CHAIN, QuadimSettings(preset=preset, width=8, layers=1, heads=2, sampler={"method": method, "steps": steps})
+    )
     with torch.autocast("cpu", enabled=bfloat16):
         model.loss(batch_of(np.arange(48).reshape(2, 4, 6) % 6, np.ones((2, 5)))).sum().backward()
         records = model.sample(torch.ones(5), 7, torch.Generator())

@@ -9,9 +9,18 @@ from qdist.schema.povm import make_povm
 from qdist.spins.noise import Noise
 from tests.systems import PAULI6, SIGMA, chi_square_p, operator, outcome_probabilities, projector, random_vector
 
-UNSHARP = [[[0.3, "0.1-0.2j"], ["0.1+0.2j", 0.2]], [[0.2, "0.1j"], ["-0.1j", 0.7]], [[0.5, "-0.1+0.1j"], ["-0.1-0.1j", 0.1]]]
+UNSHARP = [
+    [[0.3, "0.1-0.2j"], ["0.1+0.2j", 0.2]],
+    [[0.2, "0.1j"], ["-0.1j", 0.7]],
+    [[0.5, "-0.1+0.1j"], ["-0.1-0.1j", 0.1]],
+]
 CUDA = pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))
-TETRAHEDRON = [(0, 0, 1), (8**0.5 / 3, 0, -1 / 3), (-(2**0.5) / 3, (2 / 3) ** 0.5, -1 / 3), (-(2**0.5) / 3, -((2 / 3) ** 0.5), -1 / 3)]
+TETRAHEDRON = [
+    (0, 0, 1),
+    (8**0.5 / 3, 0, -1 / 3),
+    (-(2**0.5) / 3, (2 / 3) ** 0.5, -1 / 3),
+    (-(2**0.5) / 3, -((2 / 3) ** 0.5), -1 / 3),
+]
 EFFECTS = {
     "pauli6": PAULI6,
     "tetrahedral": np.array([(SIGMA[0] + np.tensordot(s, SIGMA[1:], 1)) / 4 for s in TETRAHEDRON]),
@@ -41,7 +50,9 @@ def test_noisy_shots_follow_the_channel_and_then_the_misreading():
     vector, noise = random_vector(3, 3), Noise(depolarising=0.2, readout=(0.02, 0.15))
     density = projector(vector)
     for site in range(3):
-        density = 0.8 * density + 0.05 * sum(operator([(site, a)], 3) @ density @ operator([(site, a)], 3) for a in range(4))
+        density = 0.8 * density + 0.05 * sum(
+            operator([(site, a)], 3) @ density @ operator([(site, a)], 3) for a in range(4)
+        )
     misread = np.kron(np.eye(3), [[0.98, 0.15], [0.02, 0.85]])
     expected = np.einsum("ai,bj,ck,ijk->abc", misread, misread, misread, outcome_probabilities(density, PAULI6))
     sampler = MpsSampler(Mps.of_vectors(vector[None]), noise.effects(make_povm("pauli6", 3), 3))
@@ -52,5 +63,7 @@ def test_the_compiled_step_equals_the_one_that_runs_on_a_gpu():
     generator = torch.Generator().manual_seed(0)
     opened, bras = torch.randn(4, 5, 2, 300, generator=generator), torch.randn(2, 7, 4, generator=generator)
     uniform, drawn = torch.rand(300, generator=generator), torch.empty(2, 300, dtype=torch.long)
-    torch.testing.assert_close(collapse_on_cpu(opened, bras, uniform, drawn[0]), collapse(opened, bras, uniform, drawn[1]))
+    torch.testing.assert_close(
+        collapse_on_cpu(opened, bras, uniform, drawn[0]), collapse(opened, bras, uniform, drawn[1])
+    )
     assert drawn[0].tolist() == drawn[1].tolist()

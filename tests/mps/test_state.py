@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -40,7 +42,7 @@ def test_a_vector_survives_its_decomposition():
 def test_any_reduced_tensors_make_a_state_of_definite_spin(total):
     rng = np.random.default_rng(total)
     spins = [np.array(s) for s in ([total], [1, 1], [0, 2, 2], [1, 1, 3], [0, 2], [1], [0])]
-    tensors = [rng.normal(size=(len(a), len(b))) * (np.abs(a[:, None] - b) == 1) for a, b in zip(spins, spins[1:], strict=False)]
+    tensors = [rng.normal(size=(len(a), len(b))) * (np.abs(a[:, None] - b) == 1) for a, b in pairwise(spins)]
     state = Su2Mps.canonical(spins, tensors)
     paulis = pair_paulis(density_of(state.expand()))
     isotropic = np.multiply.outer(state.correlations(), np.eye(3))

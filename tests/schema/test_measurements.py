@@ -27,7 +27,12 @@ def test_a_list_that_is_no_povm_is_refused(effects):
 
 @pytest.mark.parametrize(
     ("name", "symmetries", "count"),
-    [("pauli6", ["su2"], 24), ("pauli6", ["su2", "time-reversal"], 48), ("tetrahedral", ["su2"], 12), ("XZXZ", ["su2"], 2)],
+    [
+        ("pauli6", ["su2"], 24),
+        ("pauli6", ["su2", "time-reversal"], 48),
+        ("tetrahedral", ["su2"], 12),
+        ("XZXZ", ["su2"], 2),
+    ],
 )
 def test_symmetries_permute_tokens_without_changing_any_probability(name, symmetries, count):
     hamiltonian = dense(PauliSum.of(exchange([(0, 1), (1, 2), (2, 3), (0, 2)], [1, 0.4, 1.3, 0.2])), 4)

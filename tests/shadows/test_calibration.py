@@ -11,17 +11,24 @@ from tests.systems import chain_space
 def test_model_error_is_measured_where_the_shots_resolve_it_and_bounded_where_not(model_error, resolved):
     rng, shape = np.random.default_rng(0), (400, 1)
     truth = rng.uniform(-1, 1, shape)
-    predicted = {"observables": truth + np.hypot(model_error, 0.02) * rng.normal(size=shape), "observables_error": np.full(shape, 0.02)}
+    predicted = {
+        "observables": truth + np.hypot(model_error, 0.02) * rng.normal(size=shape),
+        "observables_error": np.full(shape, 0.02),
+    }
     measured = {"observables": truth + 0.05 * rng.normal(size=shape), "observables_error": np.full(shape, 0.05)}
     found = calibrate(predicted, measured, chain_space(2), Properties.checked(["Z0"], [], 2))
     assert found.resolved == resolved
     uncertainty = (model_error**2 + 0.02**2 + 0.05**2) * (2 / 400) ** 0.5
-    assert max(model_error**2 - 3 * uncertainty, 1e-6) < found.variances["observables"][0] < model_error**2 + 5 * uncertainty
+    assert (
+        max(model_error**2 - 3 * uncertainty, 1e-6)
+        < found.variances["observables"][0]
+        < model_error**2 + 5 * uncertainty
+    )
 
 
 def test_a_multiple_of_the_couplings_is_in_range_only_where_scale_is_a_symmetry():
     seen, conditions = np.random.default_rng(0).uniform(1, 2, (50, 3)), couplings_on(chain_edges(4))
     asked = np.array([seen[0], 10 * seen[0]])
     plain, scaling = (chain_space(4, conditions=conditions, symmetries=s) for s in ((), ("scale",)))
-    assert (outside_training_range(plain, seen, asked) > 0).tolist() == [False, True]
-    assert not outside_training_range(scaling, seen, asked).any()
+    assert (outside_training_range(plain, seen, plain, asked) > 0).tolist() == [False, True]
+    assert not outside_training_range(scaling, seen, scaling, asked).any()

@@ -8,7 +8,17 @@ from qdist.schema.pauli import PauliSum
 from qdist.shadows.counting import pair_counts
 from qdist.shadows.estimator import ShadowEstimator
 from qdist.shadows.properties import Properties, stack
-from tests.systems import PAULI6, SIGMA, chain_space, dense, draw, outcome_probabilities, projector, random_vector, reduced
+from tests.systems import (
+    PAULI6,
+    SIGMA,
+    chain_space,
+    dense,
+    draw,
+    outcome_probabilities,
+    projector,
+    random_vector,
+    reduced,
+)
 
 DENSITY = 0.8 * projector(random_vector(3, 5)) + 0.2 * projector(random_vector(3, 6))
 SUM = "0.5 X0 Y1 - Y1 + 2 Y1 Z2 + X0 Y1 Z2 + 0.25"
@@ -32,14 +42,20 @@ def test_the_inverse_estimator_is_the_papers_equations_9_and_10():
     snapshots = np.array([np.kron(9 * PAULI6[a] - np.eye(2), 9 * PAULI6[b] - np.eye(2)) for a, _, b in records])
     overlaps = np.einsum("mij,nji->mn", snapshots, snapshots).real
     found = ShadowEstimator(chain_space(3), estimator="inverse")(records)
-    assert found["correlation"][0, 2] == pytest.approx(np.trace(snapshots.mean(0) @ sum(np.kron(s, s) for s in SIGMA[1:])).real / 3)
+    assert found["correlation"][0, 2] == pytest.approx(
+        np.trace(snapshots.mean(0) @ sum(np.kron(s, s) for s in SIGMA[1:])).real / 3
+    )
     assert found["purity"][0, 2] == pytest.approx((overlaps.sum() - overlaps.trace()) / (60 * 59))
 
 
-@pytest.mark.parametrize(("povm", "estimator"), [("pauli6", "matching"), ("pauli6", "inverse"), ("tetrahedral", "matching")])
+@pytest.mark.parametrize(
+    ("povm", "estimator"), [("pauli6", "matching"), ("pauli6", "inverse"), ("tetrahedral", "matching")]
+)
 def test_estimates_are_unbiased_and_their_errors_are_their_spread(povm, estimator):
     space, rng, repeats = chain_space(3, povm), np.random.default_rng(1), 400
-    experiments = draw(outcome_probabilities(DENSITY, space.povm.effects(3)), repeats * 3000, rng).reshape(repeats, -1, 3)
+    experiments = draw(outcome_probabilities(DENSITY, space.povm.effects(3)), repeats * 3000, rng).reshape(
+        repeats, -1, 3
+    )
     pairs, named = (stack(list(map(ShadowEstimator(space, p, estimator), experiments))) for p in (Properties(), NAMED))
     exact_correlation = np.trace(DENSITY @ dense(PauliSum.parse("X0 X2 + Y0 Y2 + Z0 Z2"), 3)).real / 3
     for found, name, index, exact in [
@@ -57,25 +73,41 @@ def test_estimates_are_unbiased_and_their_errors_are_their_spread(povm, estimato
 
 
 def test_errors_stay_right_when_many_shots_share_a_setting():
-    rng, estimator, pulls = np.random.default_rng(2), ShadowEstimator(chain_space(3), Properties.checked(["X0 Y1 - Y1"], [], 3)), []
-    probabilities, exact = outcome_probabilities(DENSITY, PAULI6), np.trace(DENSITY @ dense(PauliSum.parse("X0 Y1 - Y1"), 3)).real
+    rng, estimator, pulls = (
+        np.random.default_rng(2),
+        ShadowEstimator(chain_space(3), Properties.checked(["X0 Y1 - Y1"], [], 3)),
+        [],
+    )
+    probabilities, exact = (
+        outcome_probabilities(DENSITY, PAULI6),
+        np.trace(DENSITY @ dense(PauliSum.parse("X0 Y1 - Y1"), 3)).real,
+    )
     for _ in range(300):
         settings = [(0, 1, 2), *rng.integers(3, size=(8, 3))]
-        shots = [2 * np.array(s, np.uint8) + draw(probabilities[np.ix_(*[[2 * b, 2 * b + 1] for b in s])], 50, rng) for s in settings]
+        shots = [
+            2 * np.array(s, np.uint8) + draw(probabilities[np.ix_(*[[2 * b, 2 * b + 1] for b in s])], 50, rng)
+            for s in settings
+        ]
         found = estimator(np.concatenate(shots))
         pulls.append((found["observables"][0] - exact) / found["observables_error"][0])
     assert np.std(pulls) == pytest.approx(1, abs=4 / 600**0.5)
 
 
 def test_tallies_add():
-    records, estimator = draw(outcome_probabilities(DENSITY, PAULI6), 900, np.random.default_rng(3)), ShadowEstimator(chain_space(3), NAMED)
+    records, estimator = (
+        draw(outcome_probabilities(DENSITY, PAULI6), 900, np.random.default_rng(3)),
+        ShadowEstimator(chain_space(3), NAMED),
+    )
     in_parts = estimator.finish(estimator.tally(records[:100]) + estimator.tally(records[100:]))
     for name, values in estimator(records).items():
         np.testing.assert_allclose(in_parts[name], values)
 
 
 def test_a_missing_token_removes_its_site_from_that_shot_only():
-    records, estimator = draw(outcome_probabilities(DENSITY, PAULI6), 900, np.random.default_rng(4)), ShadowEstimator(chain_space(3))
+    records, estimator = (
+        draw(outcome_probabilities(DENSITY, PAULI6), 900, np.random.default_rng(4)),
+        ShadowEstimator(chain_space(3)),
+    )
     lossy = records.copy()
     lossy[:300, 0] = 255
     found = estimator(lossy)["correlation"]

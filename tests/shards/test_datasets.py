@@ -12,7 +12,11 @@ from tests.conftest import RECIPE, snapshot
 
 def test_a_shard_is_a_plain_webdataset_tar_with_no_label_in_it(chains):
     with (chains.path / "test-000000.tar").open("rb") as stream:
-        samples = list(webdataset.tariterators.group_by_keys(webdataset.tariterators.tar_file_expander([{"url": "", "stream": stream}])))
+        samples = list(
+            webdataset.tariterators.group_by_keys(
+                webdataset.tariterators.tar_file_expander([{"url": "", "stream": stream}])
+            )
+        )
     assert len(samples) == 4
     assert {key for key in samples[0] if not key.startswith("__")} == {"records.npy", "conditions.npy"}
     assert np.load(io.BytesIO(samples[0]["records.npy"])).shape == (400, 4)
@@ -35,8 +39,12 @@ def test_repeating_the_command_makes_only_what_is_missing_or_damaged(chains, tmp
     assert (copy / "train-000000.tar").stat().st_mtime_ns == untouched
 
 
-@pytest.mark.parametrize("spoil", [lambda b: b[:2000] + bytes([b[2000] ^ 1]) + b[2001:], lambda b: b[:3584], lambda b: None])
-@pytest.mark.parametrize("command", [["verify"], ["train", "--out", "run"], ["estimate", "--out", "e.npz"], ["export", "--out", "e.npz"]])
+@pytest.mark.parametrize(
+    "spoil", [lambda b: b[:2000] + bytes([b[2000] ^ 1]) + b[2001:], lambda b: b[:3584], lambda b: None]
+)
+@pytest.mark.parametrize(
+    "command", [["verify"], ["train", "--out", "run"], ["estimate", "--out", "e.npz"], ["export", "--out", "e.npz"]]
+)
 def test_a_damaged_shard_is_named_by_every_reader(chains, tmp_path, refused, monkeypatch, spoil, command):
     monkeypatch.chdir(tmp_path)
     shard = shutil.copytree(chains.path, tmp_path / "copy") / "train-000002.tar"

@@ -6,7 +6,16 @@ import pytest
 from qdist.spins.ground_state import ground_state
 from qdist.spins.recipe import Recipe
 from qdist.spins.simulator import Simulator
-from tests.systems import PAULI6, chi_square_p, ground_mixture, off_diagonal, operator, outcome_probabilities, pair_paulis, reduced
+from tests.systems import (
+    PAULI6,
+    chi_square_p,
+    ground_mixture,
+    off_diagonal,
+    operator,
+    outcome_probabilities,
+    pair_paulis,
+    reduced,
+)
 
 L = 6
 CHAIN = [(i, i + 1) for i in range(L - 1)]
@@ -31,20 +40,35 @@ def rydberg(x):
     return one(1) / 2 - x[0] * sum(n) + sum((x[1] / (j - i)) ** 6 * n[i] @ n[j] for i, j in combinations(range(L), 2))
 
 
-OWN = {"fixed": "X0 Y1 + 0.7 Y1 Z2 X4 + Z3 Z4 - X4 X5 + 0.4 Y5 + 0.2 Z1 + 0.5 X2 + 0.6 Z4 + 0.3", "terms": {"g": "Y0 + 0.3 Z2 + X3"}}
+OWN = {
+    "fixed": "X0 Y1 + 0.7 Y1 Z2 X4 + Z3 Z4 - X4 X5 + 0.4 Y5 + 0.2 Z1 + 0.5 X2 + 0.6 Z4 + 0.3",
+    "terms": {"g": "Y0 + 0.3 Z2 + X3"},
+}
 FAMILIES = {
     "heisenberg-chain": ({"sites": L}, heisenberg(CHAIN)),
     "heisenberg-lattice": ({"rows": 2, "columns": 3}, heisenberg(LATTICE)),
     "heisenberg-graph": ({"sites": L, "edges": GRAPH}, heisenberg(GRAPH)),
     "xxz": ({"sites": L}, lambda x: sum(x[i] * (two(i, j, 1, 2) + x[-1] * two(i, j, 3)) for i, j in CHAIN)),
-    "xy-long-range": ({"sites": L}, lambda x: one(3) + sum(two(i, j, 1, 2) / (j - i) ** x[0] for i, j in combinations(range(L), 2))),
+    "xy-long-range": (
+        {"sites": L},
+        lambda x: one(3) + sum(two(i, j, 1, 2) / (j - i) ** x[0] for i, j in combinations(range(L), 2)),
+    ),
     "ising": ({"sites": L}, lambda x: -sum(two(i, j, 3) for i, j in CHAIN) - x[0] * one(1)),
     "rydberg": ({"sites": L}, rydberg),
     "pauli": (
         {"sites": L, **OWN, "conditions.ranges.g": [0.5, 1]},
-        lambda x: operator([(0, 1), (1, 2)], L) + 0.7 * operator([(1, 2), (2, 3), (4, 1)], L) + two(3, 4, 3) - two(4, 5, 1)
-        + 0.4 * operator([(5, 2)], L) + 0.2 * operator([(1, 3)], L) + 0.3 * np.eye(2**L) + 0.5 * operator([(2, 1)], L) + 0.6 * operator([(4, 3)], L)
-        + x[0] * (operator([(0, 2)], L) + 0.3 * operator([(2, 3)], L) + operator([(3, 1)], L)),
+        lambda x: (
+            operator([(0, 1), (1, 2)], L)
+            + 0.7 * operator([(1, 2), (2, 3), (4, 1)], L)
+            + two(3, 4, 3)
+            - two(4, 5, 1)
+            + 0.4 * operator([(5, 2)], L)
+            + 0.2 * operator([(1, 3)], L)
+            + 0.3 * np.eye(2**L)
+            + 0.5 * operator([(2, 1)], L)
+            + 0.6 * operator([(4, 3)], L)
+            + x[0] * (operator([(0, 2)], L) + 0.3 * operator([(2, 3)], L) + operator([(3, 1)], L))
+        ),
     ),
 }
 
@@ -69,7 +93,9 @@ def test_labels_and_shots_are_those_of_the_depolarised_state():
     hamiltonian = written_out([0.8])
     density = ground_mixture(hamiltonian)[1]
     for site in range(L):
-        density = 0.9 * density + 0.025 * sum(operator([(site, a)], L) @ density @ operator([(site, a)], L) for a in range(4))
+        density = 0.9 * density + 0.025 * sum(
+            operator([(site, a)], L) @ density @ operator([(site, a)], L) for a in range(4)
+        )
     records, labels = Simulator(recipe, np.array([[0.8]])).shots(0, 0, 30_000)
     pair = reduced(density, [4, 1])
     assert labels["energy"] == pytest.approx(np.trace(hamiltonian @ density).real)

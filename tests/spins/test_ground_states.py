@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qdist import QdistError
+from qdist.formats.base import Hints
 from qdist.formats.huang_lattice import HuangLattice
 from qdist.schema.geometry import chain_edges, lattice_edges
 from qdist.schema.pairs import correlation
@@ -28,7 +29,7 @@ def test_energies_match_block2(published):
 
 
 def test_a_lattice_matches_huangs_correlations(published):
-    data = HuangLattice().read(published / "huang-heisenberg-4x5", None)
+    data = HuangLattice().read(published / "huang-heisenberg-4x5", Hints())
     state = ground_state(PauliSum.of(exchange(lattice_edges(4, 5), data.conditions[0])), 20)
     assert data.labels["energy"][0] - 1e-3 < state.energy < data.labels["energy"][0] + 1e-7
     np.testing.assert_allclose(correlation(state.pair_paulis()), data.labels["correlation"][0], atol=1e-3)
@@ -50,7 +51,9 @@ def test_two_distant_singlets_polarise_each_other():
     assert forward[47, 97] > 0.01
 
 
-@given(st.lists(st.sampled_from([0, 0, -1, 0.01, 0.5, 1, 2]), min_size=2, max_size=6), st.sampled_from(["exact", "su2"]))
+@given(
+    st.lists(st.sampled_from([0, 0, -1, 0.01, 0.5, 1, 2]), min_size=2, max_size=6), st.sampled_from(["exact", "su2"])
+)
 def test_a_degenerate_level_gives_its_even_mixture(couplings, solver):
     """Odd lengths, zero couplings and ferromagnetic ones."""
     sites = len(couplings) + 1

@@ -32,7 +32,9 @@ class Sandbox:
     def __init__(self, folder):
         self.folder, self.home = folder, folder / "home"
         self.home.mkdir()
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith(("RAY_", "WANDB_", "GLOO_", "QDIST_", "XDG_"))}
+        inherited = {
+            k: v for k, v in os.environ.items() if not k.startswith(("RAY_", "WANDB_", "GLOO_", "QDIST_", "XDG_"))
+        }
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         self.variables = inherited | {"HOME": str(self.home), "PATH": path, "SANDBOX": str(folder)}
         self.variables["MPLCONFIGDIR"] = str(folder / "matplotlib")
@@ -41,7 +43,11 @@ class Sandbox:
         with (self.folder / "output").open("w") as output:
             return subprocess.Popen(
                 [*_UNSHARE, sys.executable, "-c", _ENTER, *map(str, command)],
-                cwd=self.folder, env=self.variables, stdout=output, stderr=output, start_new_session=True,
+                cwd=self.folder,
+                env=self.variables,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
             )
 
     def run(self, *command):

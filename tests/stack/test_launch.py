@@ -20,7 +20,11 @@ def test_each_script_goes_on_from_the_one_before(sandbox):
     (sandbox.folder / "launch").symlink_to(REPOSITORY / "launch")
     # A head that the user starts is not qdist's to keep quiet; these do it for this one.
     (sandbox.home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
-    sandbox.variables |= {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "GLOO_SOCKET_IFNAME": "lo"}
+    sandbox.variables |= {
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "GLOO_SOCKET_IFNAME": "lo",
+    }
     sandbox.run("bash", "-c", SESSION)
     results = sandbox.folder / "out" / "quickstart"
     assert qdist.verify(results / "dataset").shots().sum() == 90 * 500

@@ -19,11 +19,17 @@ def calls_beyond_loopback(trace):
     """Connections and datagrams to other hosts, name look-ups, and sockets that listen on other addresses."""
     found = []
     for line in trace.splitlines():
-        for text in re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', line) if "listen(" not in line else ():
+        for text in (
+            re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', line) if "listen(" not in line else ()
+        ):
             address = ipaddress.ip_address(text)
-            if " bind(" not in line and (not (getattr(address, "ipv4_mapped", None) or address).is_loopback or "htons(53)" in line):
+            if " bind(" not in line and (
+                not (getattr(address, "ipv4_mapped", None) or address).is_loopback or "htons(53)" in line
+            ):
                 found.append(line)
-        if (listener := re.search(r"listen\(\d+<TCP(?:v6)?:\[(.*?)\]>", line)) and not re.match(r"127\.|\[::1\]|\[::ffff:127\.", listener[1]):
+        if (listener := re.search(r"listen\(\d+<TCP(?:v6)?:\[(.*?)\]>", line)) and not re.match(
+            r"127\.|\[::1\]|\[::ffff:127\.", listener[1]
+        ):
             found.append(line)
     return found
 
@@ -31,8 +37,33 @@ def calls_beyond_loopback(trace):
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_ray_deepspeed_and_wandb_stay_on_loopback(sandbox, ranks):
-    strace = ["strace", "-f", "-qq", "-yy", "--seccomp-bpf", "-e", "trace=bind,listen,connect,sendto,sendmsg,sendmmsg,execve", "-s", "80"]
-    sandbox.run(*strace, "-o", "trace", "qdist", "run", "quickstart", *SMALL, "train.steps=2", "--workers", 1, "--ranks", ranks, "--out", "job")
+    strace = [
+        "strace",
+        "-f",
+        "-qq",
+        "-yy",
+        "--seccomp-bpf",
+        "-e",
+        "trace=bind,listen,connect,sendto,sendmsg,sendmmsg,execve",
+        "-s",
+        "80",
+    ]
+    sandbox.run(
+        *strace,
+        "-o",
+        "trace",
+        "qdist",
+        "run",
+        "quickstart",
+        *SMALL,
+        "train.steps=2",
+        "--workers",
+        1,
+        "--ranks",
+        ranks,
+        "--out",
+        "job",
+    )
     trace = (sandbox.folder / "trace").read_text(errors="replace")
     assert all(program in trace for program in ("gcs_server", "raylet", "wandb-core"))
     assert calls_beyond_loopback(trace) == []
@@ -53,7 +84,9 @@ def test_no_process_is_left_behind_after_ctrl_c(sandbox, moment, options):
     def has_come():
         if moment == "Ray starts":
             return any(process.name() == "gcs_server" for process in sandbox.processes())
-        return any(sandbox.folder.glob("job/dataset/*.tar" if moment == "actors work" else "job/run/checkpoint.safetensors"))
+        return any(
+            sandbox.folder.glob("job/dataset/*.tar" if moment == "actors work" else "job/run/checkpoint.safetensors")
+        )
 
     command = sandbox.start("qdist", "run", "quickstart", *SMALL, *options, "--workers", 1, "--out", "job")
     deadline = time.monotonic() + 300

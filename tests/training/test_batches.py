@@ -12,7 +12,11 @@ from qdist.training.settings import Training
 
 
 def shots_in(groups):
-    return [(int(c), bytes(shot)) for c, rows, n in zip(groups.conditions, groups.records, groups.shots, strict=True) for shot in rows[:n]]
+    return [
+        (int(c), bytes(shot))
+        for c, rows, n in zip(groups.conditions, groups.records, groups.shots, strict=True)
+        for shot in rows[:n]
+    ]
 
 
 @given(st.integers(1, 7), st.sampled_from([7, 16, 500]), st.sampled_from([1, 15_000, 1 << 20]))

@@ -15,7 +15,9 @@ class SpinRotations(nn.Module):
 
     def __init__(self, space: RecordSpace) -> None:
         super().__init__()
-        permutations = torch.from_numpy(token_permutations(space.povm, space.symmetries))
+        permutations = torch.arange(space.tokens)[None]
+        if not space.alphabet:
+            permutations = torch.from_numpy(token_permutations(space.povm, space.symmetries))
         table = torch.arange(256).repeat(len(permutations), 1)
         table[:, : space.tokens] = permutations
         self.register_buffer("table", table, persistent=False)

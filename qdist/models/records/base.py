@@ -3,14 +3,19 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from qdist.errors import QdistError
 from qdist.schema.space import RecordSpace
 from qdist.settings import Overrides, Settings
+from qdist.shadows.properties import Estimates, Properties
+
+if TYPE_CHECKING:
+    from qdist.models.records.born.machine import Distribution
 
 
 class Noise:
@@ -38,6 +43,8 @@ class Batch:
     conditions: Tensor
     """(G, p) float32."""
     noise: Noise
+    keys: Tensor
+    """(G, S) int64: a random number for each shot, the same in every epoch."""
 
 
 class RecordModel(nn.Module, ABC):
@@ -47,6 +54,7 @@ class RecordModel(nn.Module, ABC):
     """Its `model.*` settings. Those under `sampler` may be changed after training."""
     likelihood_name: ClassVar[Literal["nll", "nll_bound"] | None] = None
     """What `negative_log_likelihood` gives, if the model has it: the exact value or an upper bound."""
+    reads_out: ClassVar[bool] = False
     takes_missing: ClassVar[bool] = False
     """Whether `loss` understands the missing token."""
 
@@ -56,12 +64,20 @@ class RecordModel(nn.Module, ABC):
         self.settings = settings
 
     @classmethod
+    def defaults(cls, space: RecordSpace, shots: int, given: Overrides) -> Overrides:
+        """The `model.*` settings that suit so many training shots, where the user has `given` no other."""
+        return {}
+
+    @classmethod
     def training_defaults(cls, space: RecordSpace, settings: Any, shots: int) -> Overrides:
         """The `train.*` settings that suit this model on so many training shots. May refuse the space."""
         return {}
 
-    def prepare(self, conditions: np.ndarray) -> None:
-        """See the training conditions (N, p) once before training; keep what is needed in buffers."""
+    def prepare(self, conditions: np.ndarray, records: np.ndarray) -> None:
+        """Before training, see the training conditions (N, p) and some of their shots (M, L).
+
+        Whatever is kept from them must be a parameter or a buffer.
+        """
 
     @abstractmethod
     def loss(self, batch: Batch) -> Tensor:
@@ -74,6 +90,14 @@ class RecordModel(nn.Module, ABC):
     def negative_log_likelihood(self, batch: Batch) -> Tensor:
         """Of each shot (G, S), in nats; only for a model with a `likelihood_name`."""
         raise NotImplementedError
+
+    def read_out(self, conditions: Tensor, properties: Properties) -> Estimates:
+        """Exact properties for one row of conditions, a row for each member of an ensemble; if `reads_out`."""
+        raise NotImplementedError
+
+    def distribution(self, conditions: Tensor | Sequence[float] | np.ndarray = ()) -> "Distribution":
+        """Exact marginals and conditionals for one row of conditions."""
+        raise QdistError("templates, orders and conditionals need exact marginals; train with --model born.")
 
     def hidden_matrices(self) -> list[nn.Parameter]:
         """The weights of hidden linear maps, which Muon updates; AdamW takes the rest."""

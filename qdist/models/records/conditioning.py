@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from qdist.schema.geometry import Geometry
 from qdist.schema.space import RecordSpace
 
+_LOG_FLOOR = 0.01  # of a typical value; below it the logarithm turns linear
 REACH = 24  # edges; pairs further apart are all "far"
 
 
@@ -58,17 +59,15 @@ class ConditionFeatures(nn.Module):
     def prepare(self, conditions: np.ndarray) -> None:
         values = self._without_scale(torch.as_tensor(conditions, dtype=torch.float32))
         for kind in range(len(self.floor)):
-            self.floor[kind] = 0.05 * values[:, self.kind == kind].abs().mean() or 1
+            self.floor[kind] = _LOG_FLOOR * values[:, self.kind == kind].abs().mean() or 1
             raw = self._raw(values)[:, self.kind == kind].flatten(0, 1)
             self.shift[kind] = raw.mean(0)
             spread = raw.std(0, correction=0)
-            self.scale[kind] = torch.where(
-                spread > 1e-6 * raw.abs().mean(0), spread, raw.abs().mean(0).clamp(min=1)
-            )
+            self.scale[kind] = torch.where(spread > 1e-6 * raw.abs().mean(0), spread, raw.abs().mean(0).clamp(min=1))
 
-    def forward(self, conditions: Tensor) -> tuple[Tensor, Tensor]:
-        """Features of the sites (G, L, width) and the directed edges (G, 2E, width)."""
-        standard = (self._raw(self._without_scale(conditions)) - self.shift[self.kind]) / self.scale[
+    def forward(self, conditions: Tensor, stretch: Tensor | float = 1) -> tuple[Tensor, Tensor]:
+        """Features of the sites (G, L, width) and the directed edges (G, 2E, width), of `stretch` times the values."""
+        standard = (self._raw(stretch * self._without_scale(conditions)) - self.shift[self.kind]) / self.scale[
             self.kind
         ]
         placed = nn.functional.pad(standard, (0, 0, 0, 1))[:, self.placement].flatten(2)
@@ -93,9 +92,7 @@ class GraphEncoder(nn.Module):
     def __init__(self, space: RecordSpace, width: int, rounds: int) -> None:
         super().__init__()
         self.features = ConditionFeatures(space)
-        self.register_buffer(
-            "ends", torch.from_numpy(directed_edges(space.geometry).T.copy()), persistent=False
-        )
+        self.register_buffer("ends", torch.from_numpy(directed_edges(space.geometry).T.copy()), persistent=False)
         self.site_input = nn.Linear(self.features.width, width)
         self.edge_input = nn.Linear(self.features.width, width)
         self.rounds = nn.ModuleList(mlp(4 * width, 2 * width, width) for _ in range(rounds))

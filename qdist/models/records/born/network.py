@@ -54,9 +54,11 @@ class Pairing(nn.Module):
 
     def __init__(self, members: int, inputs: int, width: int, channels: int) -> None:
         super().__init__()
-        self.direct = Linear(members, inputs, channels)
+        self.direct = Linear(members, inputs, channels, 0.1)
+        # The weights start as the square of the bond's coupling, over a scale that falls from channel to channel.
+        self.direct.weight.data[:, 1::2] += 2
         self.learned = Linear(members, width, channels, 0.1)
-        self.learned.bias.data = torch.linspace(-2, SPAN, channels).repeat(members)
+        self.learned.bias.data = torch.linspace(-2, 12, channels).repeat(members)
         self.output = Linear(members, 2 * channels, width, 2)
 
     def forward(self, features: Tensor, inputs: Tensor) -> Tensor:
@@ -70,14 +72,8 @@ class Pairing(nn.Module):
         return features + self.output(torch.cat([paired - mirror(paired), 2 * (-total).exp()], -1))
 
 
-import os
-SPAN = float(os.environ.get("SPAN", 12))
-SLOPE = float(os.environ.get("SLOPE", 2))
-
-
 class ChainNetwork(nn.Module):
     bonds: Tensor
-    others: Tensor
 
     def __init__(self, space: RecordSpace, members: int, width: int, depth: int, channels: int) -> None:
         super().__init__()
@@ -92,15 +88,13 @@ class ChainNetwork(nn.Module):
         self.input = Linear(members, 4 * inputs, width)
         self.local = nn.ModuleList(Neighbours(members, width) for _ in range(depth + 1))
         self.pairings = nn.ModuleList(Pairing(members, inputs, width, channels) for _ in range(depth))
-        for pairing in self.pairings:
-            pairing.direct.weight.data *= 0.1
-            pairing.direct.weight.data[:, 1::2] += SLOPE
 
-    def forward(self, conditions: Tensor) -> Tensor:
-        own, edges = self.features(conditions)
+    def forward(self, conditions: Tensor, stretch: Tensor | float = 1) -> Tensor:
+        """For conditions (G, p). Each member may see them multiplied by its own `stretch` (E·G, 1)."""
+        own, edges = self.features(conditions.repeat(self.members, 1), stretch)
         left, right, elsewhere = self.bonds[:, None] @ edges
         sides = [torch.cat([left, right, own, elsewhere], -1), torch.cat([right, left, own, elsewhere], -1).flip(1)]
-        inputs = torch.stack(sides).expand(self.members, -1, -1, -1, -1)
+        inputs = torch.stack([side.unflatten(0, (self.members, -1)) for side in sides], 1)
         features = self.local[0](self.input(inputs))
         for pairing, local in zip(self.pairings, self.local[1:], strict=True):
             features = local(pairing(features, inputs[..., : own.shape[-1]]))

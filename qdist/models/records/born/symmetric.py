@@ -11,6 +11,7 @@ from torch.nn import functional as F
 
 from qdist.models.records.born.network import Linear
 from qdist.mps.sparse_likelihood import Pattern
+from qdist.mps.state import Mps
 from qdist.mps.su2 import Su2Mps, expand_tensor
 
 _SHARES = np.array([0.16, 0.5, 0.62, 0.5, 0.22])
@@ -40,11 +41,16 @@ class SymmetricTensors(nn.Module):
         allowed = np.zeros((size, size), bool)
         allowed[: len(half), : len(whole)] = np.abs(half[:, None] - whole) == 1
         # Each further multiplet starts weaker, as in a Schmidt decomposition.
-        weight = [np.pad(DECAY ** (np.arange(len(s)) - np.searchsorted(s, s) + s // 2), (0, size - len(s))) for s in (half, whole)]
+        weight = [
+            np.pad(0.6 ** (np.arange(len(s)) - np.searchsorted(s, s) + s // 2), (0, size - len(s)))
+            for s in (half, whole)
+        ]
         start = torch.from_numpy(np.outer(*weight) * allowed).float()
         self.hidden = Linear(members, width, 2 * width)
         self.output = Linear(members, 2 * width, size * size, 0.1)
-        self.output.bias.data = (start * torch.randn(members, size, size).index_fill(1, torch.tensor(0), 0) + start * (torch.arange(size) == 0)[:, None]).flatten()
+        signs = torch.randn(members, size, size)
+        signs[:, 0] = 1
+        self.output.bias.data = (start * signs).flatten()
         self.by_site = nn.Parameter(torch.zeros(members, 1, sites, size * size)) if by_site else None
         same_spin = [np.pad(s[:, None] == s, (0, size - len(s))) for s in (half, whole)]
         sources, factors, places, self.pattern = _expansion(whole, half, size, self.bond)
@@ -80,8 +86,8 @@ class SymmetricTensors(nn.Module):
         return full.view(len(reduced), self.sites, self.bond, 2, self.bond)
 
     def log_norms(self, reduced: Tensor) -> Tensor:
-        """log ⟨ψ|ψ⟩ (B,), from the reduced tensors alone."""
-        tensors, masks = reduced.unbind(1), self.same_spin.unbind()
+        """log ⟨ψ|ψ⟩ (B,), from the reduced tensors alone. A sector may grow that the end then discards: hence float64."""
+        tensors, masks = reduced.double().unbind(1), self.same_spin.double().unbind()
         half, scales = tensors[-1][..., :1], []
         gram = half @ half.mT * masks[-1]
         for site in range(self.sites - 2, -1, -1):
@@ -90,21 +96,23 @@ class SymmetricTensors(nn.Module):
                 scales.append(gram.detach().abs().amax((1, 2), keepdim=True))
                 mask = mask / scales[-1]
             gram = torch.bmm(torch.bmm(tensors[site], gram), tensors[site].mT) * mask
-        return (self.mixture * gram[:, 0, 0]).log() + torch.stack(scales).log().sum(0)[:, 0, 0]
+        return ((self.mixture * gram[:, 0, 0]).log() + sum(scale.log()[:, 0, 0] for scale in scales)).float()
 
-    def state(self, reduced: np.ndarray) -> Su2Mps:
-        """One state, from its reduced tensors (L, m, m)."""
+    def ensemble(self, reduced: Tensor) -> Su2Mps:
+        """All of the states (B, L, m, m) as one with a leading axis, in the network's own gauge."""
         spins = [self.spins[(self.sites - bond) % 2] for bond in range(self.sites + 1)]
         spins[0], spins[-1] = spins[0][:1], spins[-1][:1]
-        tensors = [tensor[: len(spins[i]), : len(spins[i + 1])].astype(np.float64) for i, tensor in enumerate(reduced)]
-        return Su2Mps.canonical(spins, tensors)
+        tensors = reduced.cpu().numpy().astype(np.float64)
+        return Su2Mps(spins, [tensors[:, i, : len(spins[i]), : len(spins[i + 1])] for i in range(self.sites)])
+
+    def states(self, reduced: Tensor) -> list[Mps]:
+        ensemble = self.ensemble(reduced)
+        return [Su2Mps.canonical(ensemble.spins, tensors).expand() for tensors in zip(*ensemble.tensors, strict=True)]
 
 
-import os
-DECAY = float(os.environ.get("DECAY", 0.6))
-
-
-def _expansion(whole: np.ndarray, half: np.ndarray, size: int, bond: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, Pattern]:
+def _expansion(
+    whole: np.ndarray, half: np.ndarray, size: int, bond: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, Pattern]:
     """For each entry of a full tensor: its reduced entry, its Clebsch–Gordan factor and its flat place (2, n)."""
     tables, starts = [], np.zeros((2, bond + 1), np.uint32)
     for parity, (before, after) in enumerate([(half, whole), (whole, half)]):
@@ -118,5 +126,7 @@ def _expansion(whole: np.ndarray, half: np.ndarray, size: int, bond: int) -> tup
             starts[parity, a + 1] = len(entries)
         tables.append(entries)
     longest = max(map(len, tables))
-    sources, factors, places = np.array([entries + [(0, 0, 0)] * (longest - len(entries)) for entries in tables]).transpose(2, 0, 1)
-    return sources.astype(int), factors, places.astype(int), Pattern(starts, (places % (2 * bond)).astype(np.uint32))
+    sources, factors, places = np.array(
+        [entries + [(0, 0, 0)] * (longest - len(entries)) for entries in tables]
+    ).transpose(2, 0, 1)
+    return (sources.astype(int), factors, places.astype(int), Pattern(starts, (places % (2 * bond)).astype(np.uint32)))

@@ -33,27 +33,17 @@ class Quadim(RecordModel):
     @classmethod
     def training_defaults(cls, space: RecordSpace, settings: QuadimSettings, shots: int) -> Overrides:
         if space.sites > MAX_SITES:
-            raise QdistError(
-                f"quadim takes up to {MAX_SITES} sites, not {space.sites}; choose another --model."
-            )
+            raise QdistError(f"quadim takes up to {MAX_SITES} sites, not {space.sites}; choose another --model.")
         if settings.preset == "paper":
-            return {
-                "optimizer": "adamw",
-                "learning_rate": 1e-4,
-                "weight_decay": 0,
-                "steps": 50_000,
-                "group": 1,
-            }
+            return {"optimizer": "adamw", "learning_rate": 1e-4, "weight_decay": 0, "steps": 50_000, "group": 1}
         return {"steps": int(np.clip(shots // 16, 300, 6000)), "batch": 256, "group": 16}
 
-    def prepare(self, conditions: np.ndarray) -> None:
+    def prepare(self, conditions: np.ndarray, records: np.ndarray) -> None:
         self.denoiser.prepare(conditions)
 
     def hidden_matrices(self) -> list[nn.Parameter]:
         hidden = ("layers.", "rounds.", "mix.")
-        return [
-            p for name, p in self.named_parameters() if p.ndim == 2 and any(part in name for part in hidden)
-        ]
+        return [p for name, p in self.named_parameters() if p.ndim == 2 and any(part in name for part in hidden)]
 
     def loss(self, batch: Batch) -> Tensor:
         return self.denoiser.loss(self.augment(batch), self.denoiser.encode(batch.conditions), batch.noise)
@@ -74,9 +64,7 @@ class Quadim(RecordModel):
             u = torch.randn(shape, generator=generator, device=device) * (1 + levels[0] ** 2) ** 0.5
             u = reverse(denoise, u, levels, sampler, generator)
             probabilities = denoiser.round(u, u.new_tensor(levels[-1]), context)[0].float().softmax(-1)
-            records.append(
-                draw_categorical(probabilities, torch.rand(shape[1:3], generator=generator, device=device))
-            )
+            records.append(draw_categorical(probabilities, torch.rand(shape[1:3], generator=generator, device=device)))
         return torch.cat(records)
 
     def negative_log_likelihood(self, batch: Batch) -> Tensor:

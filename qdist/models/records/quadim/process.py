@@ -23,9 +23,7 @@ def square_root_levels(steps: int) -> np.ndarray:
     return np.sqrt(kept / (1 - kept))
 
 
-def reverse(
-    denoise: Denoise, u: Tensor, levels: np.ndarray, sampler: Sampler, generator: torch.Generator
-) -> Tensor:
+def reverse(denoise: Denoise, u: Tensor, levels: np.ndarray, sampler: Sampler, generator: torch.Generator) -> Tensor:
     """Carry u from the first of the rising `levels` to the last."""
     estimates: list[Tensor] = []
     for n in range(len(levels) - 1):

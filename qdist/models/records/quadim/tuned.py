@@ -61,9 +61,7 @@ class TunedDenoiser(Denoiser):
         self.tokens = nn.Parameter(torch.eye(tokens) - 1 / tokens)
         automatic = settings.position == "auto"
         absolute = settings.position == "absolute" or (automatic and "relabelling" not in space.symmetries)
-        self.positions = nn.Parameter(
-            0.3 * absolute * torch.randn(space.sites, width), requires_grad=absolute
-        )
+        self.positions = nn.Parameter(0.3 * torch.randn(space.sites, width)) if absolute else 0
         self.graph = GraphEncoder(space, settings.encoder_width, settings.encoder_rounds)
         relative = automatic or settings.position == "relative"
         self.pairs = PairEncoder(space, settings.encoder_width, _PAIR_WIDTH) if relative else None
@@ -80,16 +78,10 @@ class TunedDenoiser(Denoiser):
         self.graph.features.prepare(conditions)
 
     def encode(self, conditions: Tensor) -> Context:
-        with torch.autocast(
-            conditions.device.type, enabled=False
-        ):  # it is cheap, and sparse products need it
+        with torch.autocast(conditions.device.type, enabled=False):  # it is cheap, and sparse products need it
             sites, edges = self.graph(conditions)
             groups, length, _ = sites.shape
-            pairs = (
-                self.pairs(sites, edges)
-                if self.pairs
-                else sites.new_zeros(groups, length, length, _PAIR_WIDTH)
-            )
+            pairs = self.pairs(sites, edges) if self.pairs else sites.new_zeros(groups, length, length, _PAIR_WIDTH)
             pairs = self.pair_input(pairs).view(groups, 1, length, length, len(self.layers), 2, -1)
             return Context(
                 (0.3 * self.site_input(sites) + self.positions)[:, None],
@@ -103,9 +95,7 @@ class TunedDenoiser(Denoiser):
         with torch.autocast(u.device.type, enabled=False):
             own = level[..., None, None] * (u @ self._embeddings().T)  # log-likelihoods, as all have length 1
         time = self.level_input(torch.stack([level, level**2 / CLEAN_LEVEL], -1) / CLEAN_LEVEL)
-        hidden = self.token_input(4 * (own.softmax(-1) - 1 / own.shape[-1])) + (
-            context.sites + time[..., None, :]
-        )
+        hidden = self.token_input(4 * (own.softmax(-1) - 1 / own.shape[-1])) + (context.sites + time[..., None, :])
         for layer, (bias, signed) in zip(self.layers, context.pairs, strict=True):
             hidden = layer(hidden, bias, signed)
         return own + self.output(F.layer_norm(hidden, hidden.shape[-1:]))

@@ -1,0 +1,141 @@
+"""A model's best estimate with honest errors: what `predict` and `evaluate` share."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from tqdm.auto import tqdm
+
+from qdist.errors import QdistError
+from qdist.formats.results import Results
+from qdist.jobs.drawing import DrawSettings, ModelShots, sampled_estimates
+from qdist.pool import map_on_pool
+from qdist.schema.povm import MISSING
+from qdist.shadows.calibration import Calibration, calibrate, outside_training_range, with_model_error
+from qdist.shadows.ensembles import fit_spread_scale, scaled, summarise
+from qdist.shadows.estimator import ShadowEstimator
+from qdist.shadows.properties import Estimates, Properties, stack, value_names
+from qdist.training.runs import MAX_SETTINGS, Run, Seen
+
+_SMALL_JOB_SITES = 30_000
+"""Fewer than this, over all conditions, are read out sooner than a cluster starts."""
+
+
+def make_prediction(
+    run: Run,
+    conditions: np.ndarray,
+    properties: Properties,
+    sizes: Sequence[int],
+    settings: DrawSettings,
+    workers: int | None,
+) -> tuple[Results, dict[int, Estimates]]:
+    """The prediction, and the plain estimates from each of `sizes` samples.
+
+    A model with no exact read-out predicts from the last of those.
+    """
+    space, seen = run.load_model(settings.sampler, settings.sites).space, run.seen
+    estimator = ShadowEstimator(space, properties)
+    resized = space.sites != run.space.sites
+    undetermined = {} if resized else _undetermined(seen, estimator)
+    by_samples = {}
+    if sizes:
+        found = sampled_estimates(run, conditions, [sizes] * len(conditions), estimator, settings, workers)
+        by_samples = {size: stack([row[n] for row in found]) for n, size in enumerate(sizes)}
+    # Shots of one chain length can check a property of another only through the pairs.
+    checked = ShadowEstimator(run.space, Properties() if resized else properties)
+    at_home = settings.model_copy(update={"sites": None, "seed": settings.seed + 1})
+    measured = _held_out_estimates(seen, checked)
+    if run.model_class.reads_out:
+        pairs = ShadowEstimator(run.space)
+        held = _read_out(run, seen.held_conditions, Properties(), at_home, None)
+        scale = fit_spread_scale(held, measured if checked == pairs else _held_out_estimates(seen, pairs))
+        if checked != pairs:
+            held = _read_out(run, seen.held_conditions, properties, at_home, None)
+        predicted = scaled(_read_out(run, conditions, properties, settings, workers), scale)
+        calibration = calibrate(scaled(held, scale), measured, run.space, checked.properties, only_if_clear=True)
+        calibration = replace(calibration, resolved=scale.resolved)
+    else:
+        predicted = by_samples[sizes[-1]]
+        try:
+            estimator.require_determined(predicted)
+        except QdistError:
+            raise QdistError(f"{sizes[-1]:,} samples miss a basis that these properties need; raise --shots.") from None
+        # Twice the held-out shots in samples adds little to their noise.
+        checks = [[min(2 * len(records), max(sizes[-1], 1000))] for records in seen.held_records]
+        held = stack(
+            [row[0] for row in sampled_estimates(run, seen.held_conditions, checks, checked, at_home, workers)]
+        )
+        calibration = calibrate(held, measured, run.space, checked.properties)
+        predicted = predicted | {
+            f"{name}_sampling_error": predicted[f"{name}_error"] for name in value_names(predicted)
+        }
+
+    outside = outside_training_range(run.space, seen.conditions, space, conditions)
+    if not seen.held_whole:  # nothing has shown how the model does on a state that it never saw
+        outside[[resized or not np.isclose(seen.conditions, row).all(1).any() for row in conditions]] = 1
+    arrays = with_model_error(predicted, calibration, outside, space, properties)
+    for name, mask in undetermined.items():
+        for key in (name, f"{name}_error"):
+            arrays[key] = np.where(mask, np.nan, arrays[key])
+    arrays["outside_training_range"] = outside > 0
+    notes = _notes(calibration, outside, run.space.sites if resized else None)
+    return Results(
+        arrays, conditions, space.geometry.condition_names, properties, "sampling and model", notes
+    ), by_samples
+
+
+def _held_out_estimates(seen: Seen, estimator: ShadowEstimator) -> Estimates:
+    return stack([estimator(records) for records in seen.held_records])
+
+
+def _read_out(
+    run: Run, conditions: np.ndarray, properties: Properties, settings: DrawSettings, workers: int | None
+) -> Estimates:
+    source, work, rows = (
+        partial(ModelShots, run, conditions, settings),
+        partial(_summary, properties),
+        range(len(conditions)),
+    )
+    if workers is None and len(conditions) * run.space.sites <= _SMALL_JOB_SITES:
+        summaries = map(partial(work, source()), rows)
+    else:
+        summaries = map_on_pool(source, work, rows, workers)  # type: ignore[assignment]
+    return stack(list(tqdm(summaries, desc="read out", total=len(rows), unit="state", delay=3)))
+
+
+def _summary(properties: Properties, source: ModelShots, condition: int) -> Estimates:
+    return summarise(source.read_out(condition, properties))
+
+
+def _notes(calibration: Calibration, outside: np.ndarray, trained_sites: int | None) -> tuple[str, ...]:
+    notes = []
+    if not calibration.resolved:
+        notes.append("the held-out shots are too few to resolve all of the model's error, so the bars are conservative")
+    if trained_sites:
+        notes.append(
+            f"the bars were scaled on chains of {trained_sites} sites, and no shot has checked them at this length"
+        )
+    if len(rows := np.flatnonzero(outside)):
+        listed = ", ".join(map(str, rows[:10])) + (", …" if len(rows) > 10 else "")
+        notes.append(f"outside the training range, with wider bars: conditions {listed}")
+    return tuple(notes)
+
+
+def _undetermined(seen: Seen, estimator: ShadowEstimator) -> dict[str, np.ndarray]:
+    """The values of all pairs that the training bases say nothing of. A named property like that is refused."""
+    if not len(seen.bases):
+        return {}
+    all_pairs = estimator.properties.all_pairs
+    if len(seen.bases) == MAX_SETTINGS and not all_pairs:
+        # Only a sample of very many settings was kept, and it speaks for single sites alone.
+        estimator = ShadowEstimator(estimator.space, estimator.properties.site_by_site())
+    shots = np.where(seen.bases < 3, 2 * seen.bases, MISSING).astype(np.uint8)
+    estimates = estimator(np.concatenate([shots, shots]))
+    if all_pairs:
+        return {name: np.isnan(estimates[name]) for name in value_names(estimates)}
+    try:
+        estimator.require_determined(estimates)
+    except QdistError as error:
+        raise QdistError(f"in the training data, {error}") from None
+    return {}

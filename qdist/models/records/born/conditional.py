@@ -1,0 +1,187 @@
+"""The conditional Born machine: a network maps the conditions to a matrix product state of the qubits.
+
+The likelihood of a shot is exact, and so is every property, which is read from the state with no sampling.
+"""
+
+from typing import Literal, Self
+
+import numpy as np
+import torch
+from pydantic import Field, model_validator
+from torch import Tensor, nn
+
+from qdist.errors import QdistError
+from qdist.models.records.augmentation import SpinRotations
+from qdist.models.records.base import Batch
+from qdist.models.records.born.free import FreeTensors
+from qdist.models.records.born.machine import BornMachine
+from qdist.models.records.born.network import ChainNetwork
+from qdist.models.records.born.readout import read_out
+from qdist.models.records.born.symmetric import SymmetricTensors
+from qdist.mps.conditioning import Mixture
+from qdist.mps.likelihood import mixed_log_weights, pure_log_weights
+from qdist.mps.sparse_likelihood import sparse_log_weights
+from qdist.schema.pairs import isotropic_paulis
+from qdist.schema.pauli import PAULI
+from qdist.schema.povm import MISSING
+from qdist.schema.space import RecordSpace
+from qdist.settings import Overrides, Settings
+from qdist.shadows.properties import Estimates, Properties, stack
+
+
+class BornSettings(Settings):
+    symmetry: Literal["su2", "none"] = "none"
+    bond: int = Field(16, ge=2, le=256)
+    purification: int = Field(1, ge=1, le=8)
+    """The size of each site's traced-out leg, without `su2`."""
+    depolarised: bool = False
+    """Whether each member also learns a depolarising channel, which makes any small probability positive."""
+    members: int = Field(6, ge=2, le=64)
+    """Of the ensemble. Their mean is the prediction, and their spread shapes the error bars."""
+    bootstrap: bool = True
+    """Whether each member weighs the shots in its own way, so that the spread shows shot noise too."""
+    width: int = Field(32, ge=2, le=1024)
+    depth: int = Field(3, ge=0, le=16)
+    channels: int = Field(16, ge=1, le=256)
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.symmetry == "su2" and self.purification > 1:
+            raise ValueError("model.purification needs model.symmetry=none")
+        return self
+
+
+class ConditionalBorn(BornMachine):
+    settings_type = BornSettings
+    settings: BornSettings
+    reads_out = True
+    components: Tensor
+    bras: Tensor | None
+
+    def __init__(self, space: RecordSpace, settings: BornSettings) -> None:
+        super().__init__(space, settings)
+        sites, members, width = space.sites, settings.members, settings.width
+        by_site = not (space.geometry.is_chain and "relabelling" in space.symmetries and space.geometry.conditions)
+        self.network = ChainNetwork(space, members, width, settings.depth, settings.channels)
+        self.head: SymmetricTensors | FreeTensors
+        if settings.symmetry == "su2":
+            self.head = SymmetricTensors(sites, members, width, settings.bond, by_site)
+        else:
+            self.head = FreeTensors(sites, members, width, settings.bond, settings.purification, by_site)
+        self.augment = SpinRotations(space)
+        self.noise_logit = nn.Parameter(torch.full((members,), -0.3)) if settings.depolarised else None
+        components = torch.tensor(space.povm.site_components(sites), dtype=torch.float32)
+        self.register_buffer("components", components, persistent=False)
+        values, vectors = np.linalg.eigh(space.povm.effects(sites))
+        pure = values[..., 0].max() < 1e-9 and settings.purification == 1 and not settings.depolarised
+        bras = torch.tensor(np.sqrt(values[..., 1:]) * vectors[..., 1].conj(), dtype=torch.complex64)
+        self.register_buffer("bras", torch.view_as_real(bras) if pure else None, persistent=False)
+
+    @classmethod
+    def defaults(cls, space: RecordSpace, shots: int, given: Overrides) -> Overrides:
+        symmetry = given.get("symmetry", "su2" if "su2" in space.symmetries else "none")
+        if symmetry == "su2" and "su2" not in space.symmetries:
+            raise QdistError("model.symmetry=su2 needs a dataset that declares it; leave it out.")
+        whole = 2 ** max(1, space.sites // 2)
+        if "noiseless" in space.symmetries:
+            return {"symmetry": symmetry, "bond": min(32, 2 * whole) if symmetry == "su2" else min(16, 2 * whole)}
+        # A mixed state costs D³ a site, where a pure one costs D².
+        purification = 1 if symmetry == "su2" else 2
+        bond = 12 if symmetry == "su2" else min(6, 2 * whole)
+        return {"symmetry": symmetry, "bond": bond, "purification": purification, "depolarised": True, "members": 4}
+
+    @classmethod
+    def training_defaults(cls, space: RecordSpace, settings: BornSettings, shots: int) -> Overrides:
+        fast = settings.symmetry == "su2" and not settings.depolarised
+        steps = int(np.clip(shots * space.sites**0.5 // (200 if fast else 250), 400, 5000 if fast else 2000))
+        sizes = {"batch": 512, "group": 64} if fast else {"batch": 256, "group": 64}
+        return {"steps": steps, **sizes, "learning_rate": 0.012, "average": 0.99, "validate_every": steps // 16}
+
+    def prepare(self, conditions: np.ndarray, records: np.ndarray) -> None:
+        self.network.features.prepare(conditions)
+
+    def hidden_matrices(self) -> list[nn.Parameter]:
+        hidden = ("up.", "down.", "hidden.", "output.")
+        return [p for name, p in self.named_parameters() if p.ndim == 3 and any(part in name for part in hidden)]
+
+    def loss(self, batch: Batch) -> Tensor:
+        """The members' own negative log-likelihoods: they never see each other, so that they stay independent."""
+        records = batch.records if self.settings.symmetry == "su2" else self.augment(batch)
+        stretch: Tensor | float = 1
+        if self.training and "scale" in self.space.symmetries:  # what is learned at one energy then serves the others
+            stretch = (2 * batch.noise.uniform(self.settings.members).T.reshape(-1, 1) - 1).exp()
+        losses = -self.member_log_probabilities(batch.conditions, records, stretch)
+        if not (self.training and self.settings.bootstrap):
+            return losses.mean(0)
+        # Each shot counts twice for half of the members and not at all for the others: weights of mean and variance 1.
+        place = (batch.keys + torch.arange(len(losses), device=losses.device)[:, None, None] * 0x9E3779B1) % (1 << 31)
+        drawn = (place * place % 2147483629).argsort(0) < len(losses) // 2
+        return (losses * drawn).sum(0) / (len(losses) // 2)
+
+    def member_log_probabilities(self, conditions: Tensor, records: Tensor, stretch: Tensor | float = 1) -> Tensor:
+        """log p (E, G, S) of records (G, S, L) under each member."""
+        head, members = self.head, self.settings.members
+        with torch.autocast(conditions.device.type, enabled=False):  # a product of L rounded tensors drifts
+            tensors, repeated = head(self.network(conditions, stretch)), records.repeat(members, 1, 1)
+            if tensors.requires_grad:
+                tensors.register_hook(_without_outliers)
+            if self.bras is None or (records == MISSING).any():
+                effects = self._effects().repeat_interleave(len(records), 0)
+                effects = torch.kron(
+                    effects, torch.eye(self.settings.purification, device=effects.device)[None, None, None]
+                )
+                weights = mixed_log_weights(head.full(tensors), effects, repeated, head.mixture)
+            elif isinstance(head, SymmetricTensors) and not records.is_cuda:
+                weights = sparse_log_weights(
+                    head.values(tensors), head.pattern, torch.view_as_complex(self.bras), repeated, head.mixture
+                )
+            else:
+                weights = pure_log_weights(head.full(tensors), torch.view_as_complex(self.bras), repeated, head.mixture)
+            return (weights - head.log_norms(tensors)[:, None]).view(members, *records.shape[:2])
+
+    def negative_log_likelihood(self, batch: Batch) -> Tensor:
+        return np.log(self.settings.members) - self.member_log_probabilities(batch.conditions, batch.records).logsumexp(
+            0
+        )
+
+    def mixture(self, conditions: Tensor) -> Mixture:
+        components = self.space.povm.site_components(self.space.sites) * self._damping_array()[:, None, None]
+        return Mixture.even(
+            self.head.states(self.head(self.network(conditions[None]))), np.tensordot(components, PAULI, 1)
+        )
+
+    def read_out(self, conditions: Tensor, properties: Properties) -> Estimates:
+        tensors, damping = self.head(self.network(conditions[None])), self._damping_array()
+        if isinstance(self.head, SymmetricTensors) and properties.all_pairs:
+            correlations = self.head.ensemble(tensors).correlations()
+            sources = list(map(isotropic_paulis, correlations))
+        else:
+            sources = self.head.states(tensors)
+        return stack(
+            [
+                read_out(source, factors, self.space, properties)
+                for source, factors in zip(sources, damping, strict=True)
+            ]
+        )
+
+    def _damping(self) -> Tensor:
+        """The channel's factor on I, X, Y and Z (E, 4)."""
+        kept = self.components.new_ones(self.settings.members)
+        if self.noise_logit is not None:
+            kept = 1 - torch.sigmoid(10 * self.noise_logit)  # scaled, so that it can cross decades in a short run
+        return torch.stack([torch.ones_like(kept), kept, kept, kept], 1)
+
+    def _damping_array(self) -> np.ndarray:
+        return self._damping().detach().cpu().numpy().astype(np.float64)
+
+    def _effects(self) -> Tensor:
+        """(E, L, K, 2, 2), with the channel folded in."""
+        components = (self.components * self._damping()[:, None, None]).to(torch.complex64)
+        return torch.tensordot(components, torch.tensor(PAULI, dtype=torch.complex64, device=components.device), 1)
+
+
+def _without_outliers(gradient: Tensor) -> Tensor:
+    """A shot that a state almost forbids gives a huge gradient; each site's is held to a few times the usual."""
+    sizes = gradient.flatten(2).norm(dim=2)
+    factors = (4 * sizes.median(1, keepdim=True).values / sizes.clamp(min=1e-20)).clamp(max=1)
+    return gradient * factors.view(*sizes.shape, *[1] * (gradient.ndim - 2))

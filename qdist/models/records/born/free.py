@@ -1,0 +1,51 @@
+"""Complex tensors with no symmetry built in, from the network's features."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from qdist.models.records.born.network import Linear
+from qdist.mps.likelihood import log_norms
+from qdist.mps.state import Mps
+
+
+class FreeTensors(nn.Module):
+    """Each physical leg is a qubit and a purifying leg of size `purification`."""
+
+    mixture = 2
+    """So that a noiseless state may still be a doublet, or a broken symmetry's two images."""
+
+    def __init__(self, sites: int, members: int, width: int, bond: int, purification: int, by_site: bool) -> None:
+        super().__init__()
+        self.shape = (bond, 2 * purification, bond)
+        size = 2 * int(np.prod(self.shape))
+        # Each further bond vector starts weaker, as in a Schmidt decomposition.
+        weight = (1 + torch.arange(bond)) ** -0.75
+        start = 0.5 * torch.randn(members, *self.shape, 2) * (weight[:, None, None, None] * weight[:, None])
+        self.hidden = Linear(members, width, 2 * width)
+        self.output = Linear(members, 2 * width, size, 0.03)
+        self.output.bias.data = start.flatten()
+        self.by_site = nn.Parameter(torch.zeros(members, 1, sites, size)) if by_site else None
+
+    def forward(self, features: Tensor) -> Tensor:
+        """(E·G, L, D, 2P, D)"""
+        parts = self.output(F.silu(self.hidden(features[:, 0])))
+        if self.by_site is not None:
+            parts = parts + self.by_site
+        return torch.view_as_complex(parts.view(-1, parts.shape[2], *self.shape, 2))
+
+    def full(self, tensors: Tensor) -> Tensor:
+        return tensors
+
+    def log_norms(self, tensors: Tensor) -> Tensor:
+        return log_norms(tensors, self.mixture)
+
+    def states(self, tensors: Tensor) -> list[Mps]:
+        states = []
+        for member in tensors.cpu().numpy().astype(np.complex128):
+            cut = list(member)
+            cut[0] = cut[0][: self.mixture]
+            cut[-1] = cut[-1][..., :1]
+            states.append(Mps.canonical(cut))
+        return states
