@@ -3,8 +3,3 @@ family: heisenberg-chain
 sites: 8
 conditions: {train: 80, test: 10}
 shots: 500
-
-# For `qdist run`.
-model_name: quadim
-train: {steps: 1000}
-evaluate: {samples: 5000}

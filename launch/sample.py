@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""`qdist sample` for a cluster: ray job submit -- launch/sample.py /shared/run --conditions x.npy --out /shared/samples"""
+"""`qdist sample` for a cluster: ray job submit -- launch/sample.py /shared/run --conditions /shared/x.npy"""
 
 from qdist.cli.launch import launch
 

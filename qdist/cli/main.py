@@ -5,6 +5,7 @@ import re
 import signal
 import sys
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any
 
 import qdist
@@ -41,10 +42,12 @@ def main(arguments: Sequence[str] | None = None, complete: Complete | None = Non
 def _call(command: str, words: list[str], complete: Complete | None) -> Any:
     if command not in COMMANDS:
         raise unknown("command", command, COMMANDS)
-    rest, settings = [], []
-    for previous, word in zip(["", *words], words, strict=False):
+    rest: list[str] = []
+    settings: list[str] = []
+    for previous, word in pairwise(["", *words]):
         is_value = previous.startswith("-") and "=" not in previous and previous not in _SWITCHES
-        (settings if _SETTING.match(word) and not is_value and not os.path.exists(word) else rest).append(word)
+        is_setting = _SETTING.match(word) and not is_value and not os.path.exists(word)  # noqa: PTH110 (never raises)
+        (settings if is_setting else rest).append(word)
     flags = vars(command_parser(command, optional=bool(complete)).parse_intermixed_args(rest))
     flags.pop("local_rank", None)
     flags = complete(flags) if complete else flags

@@ -1,54 +1,31 @@
-"""The scores of records, in memory and as .npz, .json or .csv."""
+"""The scores of records."""
 
-import csv
-import io
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from qdist.files import write_file
-from qdist.formats.results import as_text, check_ending, write_named_arrays
+from qdist.formats.arrays import NamedArrays
 
 
 @dataclass(frozen=True, eq=False)
-class Scores(Mapping[str, np.ndarray]):
+class Scores(NamedArrays):
     """`nll` and `condition` (M,); if asked for, `site_nll` (M, L) and `site_probabilities` (M, L, K)."""
 
-    arrays: dict[str, np.ndarray]
     names: list[str] | None
     is_bound: bool
     """Whether `nll` is a noisy upper bound, as a diffusion model's is."""
 
-    def __getitem__(self, name: str) -> np.ndarray:
-        return self.arrays[name]
+    def about(self) -> dict[str, Any]:
+        return {"is_bound": self.is_bound} | ({"names": self.names} if self.names else {})
 
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.arrays)
-
-    def __len__(self) -> int:
-        return len(self.arrays)
-
-    def write(self, path: Path) -> None:
-        if check_ending(path) != ".csv":
-            names = {"names": np.array(self.names, str)} if self.names else {}
-            write_named_arrays(path, self.arrays | names | {"is_bound": np.array(self.is_bound)})
-            return
-        text, count = io.StringIO(), len(self["nll"])
-        by_site = self.get("site_nll", np.zeros((count, 0)))
-        writer = csv.writer(text, lineterminator="\n")
-        writer.writerow(
-            [
-                "record",
-                "condition",
-                "nll_bound" if self.is_bound else "nll",
-                *(f"site_{i}" for i in range(by_site.shape[1])),
-            ]
-        )
-        labels = map(as_text, self.names) if self.names else range(count)
-        writer.writerows(zip(labels, self["condition"], self["nll"], *by_site.T, strict=True))
-        write_file(path, text.getvalue())
+    def table(self) -> Iterator[Sequence[Any]]:
+        count = len(self["nll"])
+        by_site = self.get("site_nll", np.zeros((count, 0))).T
+        sites = [f"site_{i}" for i in range(len(by_site))]
+        yield ["record", "condition", "nll_bound" if self.is_bound else "nll", *sites]
+        yield from zip(self.names or range(count), self["condition"], self["nll"], *by_site, strict=True)
 
     def __str__(self) -> str:
         nll, kind = self["nll"], "an upper bound on the " * self.is_bound

@@ -28,4 +28,4 @@ def read_conditions(given: Conditions | None, space: RecordSpace) -> np.ndarray:
     arrays = read_arrays(Path(given).expanduser(), {"conditions"})
     if not arrays:
         raise QdistError(f"{given} has no array 'conditions'; save them under that name, or as an .npy file.")
-    return space.check_conditions(*arrays.values(), source=os.fspath(given))
+    return space.check_conditions(arrays.popitem()[1], os.fspath(given))

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from qdist.formats.arrays import check_ending
 from qdist.formats.properties import read_observables, read_subsystems
-from qdist.formats.results import check_ending
 from qdist.jobs.outputs import PathLike, output_file
 from qdist.schema.pauli import PauliSum
 from qdist.shadows.properties import Properties

@@ -103,7 +103,7 @@ class Evidence:
             tensor, (factor, log) = self.mixture.measured(site, self.record[site]), known[-1]
             factor = _through(factor, tensor.swapaxes(1, 3) if from_right else tensor)
             if factor.shape[1] > factor.shape[2]:  # among known sites of rank one it stays a single vector
-                factor = np.linalg.qr(factor, "r")
+                factor = np.asarray(np.linalg.qr(factor, "r"))
             norms = _squared_norms(factor)
             with np.errstate(divide="ignore"):
                 known.append((factor / np.sqrt(np.maximum(norms, 1e-300))[:, None, None], log + np.log(norms)))

@@ -7,7 +7,7 @@ product σ_L·σ_R of two blocks in a total singlet ψ is −U_L ψ U_Rᵀ. The 
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache, lru_cache
-from math import factorial, prod, sqrt
+from math import copysign, factorial, prod, sqrt
 
 import numpy as np
 
@@ -86,7 +86,7 @@ def _six_j(a: int, b: int, c: int, d: int, e: int, f: int) -> float:
         Fraction((-1) ** t * factorial(t + 1), prod(factorial(abs(t - bound)) for bound in lows + highs))
         for t in range(max(lows), min(highs) + 1)
     )
-    return float(np.sign(series)) * sqrt(series**2 * triangles)
+    return copysign(sqrt(series**2 * triangles), series)
 
 
 @cache

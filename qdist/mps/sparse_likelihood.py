@@ -5,6 +5,7 @@ rows [real parts | imaginary parts], so every inner loop is a vector operation o
 """
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,12 +41,12 @@ class _SparseLogWeights(torch.autograd.Function):
     def forward(
         ctx: Any, values: Tensor, pattern: Pattern, bras: np.ndarray, tokens: np.ndarray, mixture: int
     ) -> Tensor:
-        ctx.arguments = (values.detach().numpy(), pattern, bras, tokens, mixture)
-        return _on_all_threads(*ctx.arguments, np.zeros((len(values), 0), np.float32), 0)
+        ctx.contract = partial(_on_all_threads, values.detach().numpy(), pattern, bras, tokens, mixture)
+        return ctx.contract(np.zeros((len(values), 0), np.float32), 0)
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> Any:
-        return _on_all_threads(*ctx.arguments, upstream.contiguous().numpy(), 1), None, None, None, None
+        return ctx.contract(upstream.contiguous().numpy(), 1), None, None, None, None
 
 
 def _on_all_threads(

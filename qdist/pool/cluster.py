@@ -74,7 +74,7 @@ def _embedded(cpus: int) -> Iterator[None]:
         shared = {
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
             "RAY_USAGE_STATS_ENABLED": "0",
-            "RAY_AUTH_MODE": "token",
+            "RAY_AUTH_MODE": os.environ.get("RAY_AUTH_MODE", "token"),
             "RAY_AUTH_TOKEN": _TOKEN,
         }
         private = {"HOME": scratch, "PYTHONUSERBASE": site.getuserbase(), "QDIST_RAY_FOLDER": scratch}
@@ -84,7 +84,8 @@ def _embedded(cpus: int) -> Iterator[None]:
             from ray._private import ray_constants
 
             reachable, ray_constants.ENABLE_RAY_CLUSTER = (ray_constants.ENABLE_RAY_CLUSTER, False)  # read at import
-            ray._raylet.AuthenticationTokenLoader.instance().reset_cache()
+            tokens = ray._raylet.AuthenticationTokenLoader.instance()  # type: ignore[attr-defined]
+            tokens.reset_cache()
             try:
                 with environment(private):
                     ray.init(
@@ -101,7 +102,7 @@ def _embedded(cpus: int) -> Iterator[None]:
                     ray.shutdown()
                     _kill_stragglers(scratch)
                 ray_constants.ENABLE_RAY_CLUSTER = reachable
-                ray._raylet.AuthenticationTokenLoader.instance().reset_cache()
+                tokens.reset_cache()
 
 
 def _kill_stragglers(scratch: str) -> None:

@@ -24,7 +24,7 @@ class Reference:
 
 def references(labels: Estimates, shadows: Estimates) -> dict[str, Reference]:
     """Exact labels where there are any. The first entry is the property that the plots show."""
-    found = {}
+    found: dict[str, Reference] = {}
     for name in (name for name in ("correlation", "two_site", "renyi2") if name in shadows):
         exact = name in labels and bool(np.isfinite(labels[name]).any())
         found[name] = Reference(labels[name] if exact else shadows[name], exact)

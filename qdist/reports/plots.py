@@ -2,13 +2,14 @@
 
 import io
 from collections.abc import Callable, Mapping
+from typing import Any
 
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 History = list[dict[str, float]]
 MOST_POINTS = 20_000
-_STYLE = {"text.parse_math": False, "font.size": 10, "axes.spines.top": False, "axes.spines.right": False}
+_STYLE: Any = {"text.parse_math": False, "font.size": 10, "axes.spines.top": False, "axes.spines.right": False}
 
 
 def draw(prediction: Callable[[], Figure], histories: Mapping[str, History]) -> dict[str, bytes]:

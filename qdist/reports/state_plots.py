@@ -13,7 +13,8 @@ from qdist.reports.plots import MOST_POINTS
 def prediction_figure(comparison: Comparison) -> Figure:
     rows = len(comparison.models)
     figure = Figure((10.5, 3.3 * rows + 4), layout="constrained")
-    top, bottom = figure.subfigures(2, height_ratios=(3.3 * rows, 4))
+    grid = figure.add_gridspec(2, height_ratios=(3.3 * rows, 4))
+    top, bottom = map(figure.add_subfigure, (grid[0], grid[1]))
     _maps(comparison, top)
     left, right = bottom.subplots(1, 2)
     _scatter(comparison, left)

@@ -1,6 +1,6 @@
 """Which sites are neighbours, and which sites each condition touches."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Self
 
 import numpy as np
@@ -59,7 +59,7 @@ class Geometry(Settings):
         """A chain of another length, with each kind of condition on all its edges, on all its sites, or global."""
 
         def chain_of(length: int) -> Geometry:
-            places = [[()], [(site,) for site in range(length)], chain_edges(length)]
+            places: list[Sequence[tuple[int, ...]]] = [[()], [(site,) for site in range(length)], chain_edges(length)]
             kinds = dict.fromkeys((condition.kind, len(condition.sites)) for condition in self.conditions)
             conditions = [Condition.at(kind, *place) for kind, touched in kinds for place in places[touched]]
             return check(Geometry, {"sites": length, "edges": chain_edges(length), "conditions": conditions})

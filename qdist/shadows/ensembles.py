@@ -24,7 +24,7 @@ class SpreadScale:
 
 def summarise(members: Estimates) -> Estimates:
     """The mean of an ensemble's values (E, …), with their spread as the error."""
-    summary = {}
+    summary: Estimates = {}
     for name, values in members.items():
         variance, freedom = values.var(0, ddof=1), len(values) - 1
         if variance.ndim == 2:  # neighbouring pairs err alike, which steadies a variance from few members

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from qdist.errors import QdistError
 from qdist.schema.pauli import PauliString, PauliSum, spell
@@ -114,7 +115,7 @@ class ShadowEstimator:
         pairs = Moments.of(tally.tables[0] if tally.tables else np.zeros((0, kinds, kinds)), self.frame)
         upper = np.triu_indices(sites, 1)
 
-        def matrix(off_diagonal: tuple[np.ndarray, np.ndarray], diagonal: object) -> np.ndarray:
+        def matrix(off_diagonal: tuple[np.ndarray, np.ndarray], diagonal: ArrayLike) -> np.ndarray:
             filled = np.empty((2, sites, sites))
             filled[:, upper[0], upper[1]] = filled[:, upper[1], upper[0]] = off_diagonal
             filled[:, np.arange(sites), np.arange(sites)] = diagonal

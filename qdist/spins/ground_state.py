@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain, islice
 from typing import Literal
 
 import numpy as np
@@ -61,7 +62,10 @@ def ground_state(hamiltonian: PauliSum, sites: int, solver: Solver = "auto") -> 
     """
     parts = []
     for order, terms, method in plan(hamiltonian, sites, solver):
-        for solution in _attempts(terms, len(order), method):
+        attempts = _attempts(terms, len(order), method)
+        if solver == "auto" and method != "exact" and len(order) <= MAX_EXACT_SITES:
+            attempts = chain(islice(attempts, 1), _attempts(terms, len(order), "exact"))
+        for solution in attempts:
             if not solution.failures():
                 break
         else:
@@ -92,7 +96,7 @@ def _method(terms: PauliSum, strengths: np.ndarray, solver: Solver) -> Solver:
         if couplings is not None and sites > 10 and (ground_spin(couplings) is not None or sites > MAX_EXACT_SITES):
             method = "su2"
         else:
-            method = "exact" if sites <= MAX_EXACT_SITES else "dmrg"
+            method = "exact" if sites <= (16 if width == 1 else MAX_EXACT_SITES) else "dmrg"
     if method == "exact":
         if sites > MAX_EXACT_SITES:
             raise QdistError(f"solver=exact takes up to {MAX_EXACT_SITES} sites, not {sites}; use solver=auto.")
@@ -113,9 +117,10 @@ def _method(terms: PauliSum, strengths: np.ndarray, solver: Solver) -> Solver:
 
 def _attempts(terms: PauliSum, sites: int, method: Solver) -> Iterator[Solution]:
     if method == "exact":
-        return iter([diagonalise(terms, sites)])
-    if method == "dmrg":
-        return general_dmrg.attempts(terms, sites)
-    couplings = heisenberg_couplings(terms, sites)
-    assert couplings is not None
-    return su2_solver.attempts(couplings)
+        yield diagonalise(terms, sites)
+    elif method == "dmrg":
+        yield from general_dmrg.attempts(terms, sites)
+    else:
+        couplings = heisenberg_couplings(terms, sites)
+        assert couplings is not None
+        yield from su2_solver.attempts(couplings)

@@ -71,7 +71,7 @@ class Su2Dmrg:
             energy, weight = self._step(self.side, other, guess, effort)
             energies.append(energy)
             discarded.append(weight)
-            if size < self.sites - 1:
+            if size < self.sites - 1 and self.state is not None:
                 guess = _move_centre(self.state, mine[-1], other)
         self.side = 1 - self.side
         return Sweep(min(energies) * self.unit, max(discarded))

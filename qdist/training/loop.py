@@ -61,7 +61,7 @@ class _Trainer:
         self.engine = make_engine(model, optimizer, training, world)
         automatic = training.precision == "auto" and world.device.type == "cuda" and has_bfloat16(world.device)
         self.bfloat16 = automatic or training.precision == "bfloat16"
-        self.weights, self.averaged = list(model.parameters()), list(self.average.parameters())
+        self.weights, self.averaged = tuple(model.parameters()), tuple(self.average.parameters())
 
     def run(self, tracker: Tracker) -> None:
         training, state = self.training, self.state

@@ -33,7 +33,7 @@ class MuonAdamW(torch.optim.AdamW):
             fused=True,
         )
 
-    def step(self, closure: Any = None) -> None:
+    def step(self, closure: Any = None) -> Any:
         muon = self.param_groups[-1]
         by_shape = defaultdict(list)
         for parameter in self.hidden:

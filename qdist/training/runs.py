@@ -78,7 +78,8 @@ class Seen:
     def load(cls, folder: Path) -> "Seen":
         arrays: dict[str, Any] = read_arrays(folder / SEEN)
         arrays["held_records"] = np.split(arrays["held_records"], np.cumsum(arrays.pop("held_shots"))[:-1])
-        return cls(**arrays | {"held_whole": bool(arrays["held_whole"])})
+        arrays["held_whole"] = bool(arrays["held_whole"])
+        return cls(**arrays)
 
 
 @dataclass(frozen=True)

@@ -84,7 +84,7 @@ def test_a_state_that_never_converges_is_an_error(monkeypatch):
     sweep = Su2Dmrg.sweep
     monkeypatch.setattr(su2_solver.Su2Dmrg, "sweep", lambda self, _: sweep(self, Effort(2, 1e-12, 1e-6, 0)))
     with pytest.raises(QdistError, match=r"could not certify.*discarded weight"):
-        ground_state(chain(np.ones(15)), 16)
+        ground_state(chain(np.ones(23)), 24)
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,8 @@ def start_from_clusters(records: Tensor, tokens: int, members: int, bond: int) -
     """Tensors (E, L, D, K, D), in no particular gauge, and the members' log weights (E,), for records (M, L)."""
     letters = F.one_hot(records.clamp(max=tokens), tokens + 1)[..., :tokens].float()
     prior = F.normalize(letters.mean(0) + 0.03 / tokens, p=1, dim=1)
-    tensors, weights = [], []
+    tensors: list[Tensor] = []
+    weights = []
     for share, cover in _SCALES if members >= 16 else [(1.0, 3.0)]:
         count = members - sum(map(len, tensors)) if share > 0.5 else round(share * members)
         size = min(len(records), max(2, round(cover * len(records) / count)))

@@ -3,7 +3,8 @@
 The likelihood of a shot is exact, and so is every property, which is read from the state with no sampling.
 """
 
-from typing import Literal, Self
+from collections.abc import Sequence
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
@@ -21,6 +22,7 @@ from qdist.models.records.born.symmetric import SymmetricTensors
 from qdist.mps.conditioning import Mixture
 from qdist.mps.likelihood import mixed_log_weights, pure_log_weights
 from qdist.mps.sparse_likelihood import sparse_log_weights
+from qdist.mps.state import Mps
 from qdist.schema.pairs import isotropic_paulis
 from qdist.schema.pauli import PAULI
 from qdist.schema.povm import MISSING
@@ -38,8 +40,6 @@ class BornSettings(Settings):
     """Whether each member also learns a depolarising channel, which makes any small probability positive."""
     members: int = Field(6, ge=2, le=64)
     """Of the ensemble. Their mean is the prediction, and their spread shapes the error bars."""
-    bootstrap: bool = True
-    """Whether each member weighs the shots in its own way, so that the spread shows shot noise too."""
     width: int = Field(32, ge=2, le=1024)
     depth: int = Field(3, ge=0, le=16)
     channels: int = Field(16, ge=1, le=256)
@@ -82,20 +82,22 @@ class ConditionalBorn(BornMachine):
         symmetry = given.get("symmetry", "su2" if "su2" in space.symmetries else "none")
         if symmetry == "su2" and "su2" not in space.symmetries:
             raise QdistError("model.symmetry=su2 needs a dataset that declares it; leave it out.")
-        whole = 2 ** max(1, space.sites // 2)
+        whole = 2 ** min(space.sites // 2 + 1, 8)  # no state of so few sites needs more
+        chosen: dict[str, Any] = {"symmetry": symmetry}
         if "noiseless" in space.symmetries:
-            return {"symmetry": symmetry, "bond": min(32, 2 * whole) if symmetry == "su2" else min(16, 2 * whole)}
+            return chosen | {"bond": min(32 if symmetry == "su2" else 12, whole)}
         # A mixed state costs D³ a site, where a pure one costs D².
-        purification = 1 if symmetry == "su2" else 2
-        bond = 12 if symmetry == "su2" else min(6, 2 * whole)
-        return {"symmetry": symmetry, "bond": bond, "purification": purification, "depolarised": True, "members": 4}
+        mixed = {"bond": min(12, whole)} if symmetry == "su2" else {"bond": min(6, whole), "purification": 2}
+        return chosen | mixed | {"depolarised": True, "members": 4}
 
     @classmethod
     def training_defaults(cls, space: RecordSpace, settings: BornSettings, shots: int) -> Overrides:
         fast = settings.symmetry == "su2" and not settings.depolarised
-        steps = int(np.clip(shots * space.sites**0.5 // (200 if fast else 250), 400, 5000 if fast else 2000))
-        sizes = {"batch": 512, "group": 64} if fast else {"batch": 256, "group": 64}
-        return {"steps": steps, **sizes, "learning_rate": 0.012, "average": 0.99, "validate_every": steps // 16}
+        # The noise of a step falls with the tokens in it, so a short chain takes more shots at once.
+        groups = int(np.clip(800 // space.sites, 8, 32)) if fast else 8
+        steps = int(np.clip(shots // 50, 400, 2000 if fast else 1000))
+        sizes = {"steps": steps, "batch": 64 * int(np.clip(shots // 256, 1, groups)), "group": 64}
+        return sizes | {"learning_rate": 0.01, "weight_decay": 0.01, "average": 0.98, "validate_every": steps // 16}
 
     def prepare(self, conditions: np.ndarray, records: np.ndarray) -> None:
         self.network.features.prepare(conditions)
@@ -111,9 +113,9 @@ class ConditionalBorn(BornMachine):
         if self.training and "scale" in self.space.symmetries:  # what is learned at one energy then serves the others
             stretch = (2 * batch.noise.uniform(self.settings.members).T.reshape(-1, 1) - 1).exp()
         losses = -self.member_log_probabilities(batch.conditions, records, stretch)
-        if not (self.training and self.settings.bootstrap):
+        if not self.training:
             return losses.mean(0)
-        # Each shot counts twice for half of the members and not at all for the others: weights of mean and variance 1.
+        # Each shot goes to half of the members, always the same half, so that their spread shows shot noise too.
         place = (batch.keys + torch.arange(len(losses), device=losses.device)[:, None, None] * 0x9E3779B1) % (1 << 31)
         drawn = (place * place % 2147483629).argsort(0) < len(losses) // 2
         return (losses * drawn).sum(0) / (len(losses) // 2)
@@ -123,8 +125,6 @@ class ConditionalBorn(BornMachine):
         head, members = self.head, self.settings.members
         with torch.autocast(conditions.device.type, enabled=False):  # a product of L rounded tensors drifts
             tensors, repeated = head(self.network(conditions, stretch)), records.repeat(members, 1, 1)
-            if tensors.requires_grad:
-                tensors.register_hook(_without_outliers)
             if self.bras is None or (records == MISSING).any():
                 effects = self._effects().repeat_interleave(len(records), 0)
                 effects = torch.kron(
@@ -152,6 +152,7 @@ class ConditionalBorn(BornMachine):
 
     def read_out(self, conditions: Tensor, properties: Properties) -> Estimates:
         tensors, damping = self.head(self.network(conditions[None])), self._damping_array()
+        sources: Sequence[Mps | np.ndarray]
         if isinstance(self.head, SymmetricTensors) and properties.all_pairs:
             correlations = self.head.ensemble(tensors).correlations()
             sources = list(map(isotropic_paulis, correlations))
@@ -178,10 +179,3 @@ class ConditionalBorn(BornMachine):
         """(E, L, K, 2, 2), with the channel folded in."""
         components = (self.components * self._damping()[:, None, None]).to(torch.complex64)
         return torch.tensordot(components, torch.tensor(PAULI, dtype=torch.complex64, device=components.device), 1)
-
-
-def _without_outliers(gradient: Tensor) -> Tensor:
-    """A shot that a state almost forbids gives a huge gradient; each site's is held to a few times the usual."""
-    sizes = gradient.flatten(2).norm(dim=2)
-    factors = (4 * sizes.median(1, keepdim=True).values / sizes.clamp(min=1e-20)).clamp(max=1)
-    return gradient * factors.view(*sizes.shape, *[1] * (gradient.ndim - 2))

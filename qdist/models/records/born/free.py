@@ -33,7 +33,7 @@ class FreeTensors(nn.Module):
         parts = self.output(F.silu(self.hidden(features[:, 0])))
         if self.by_site is not None:
             parts = parts + self.by_site
-        return torch.view_as_complex(parts.view(-1, parts.shape[2], *self.shape, 2))
+        return torch.view_as_complex(F.normalize(parts, dim=-1).view(-1, parts.shape[2], *self.shape, 2))
 
     def full(self, tensors: Tensor) -> Tensor:
         return tensors

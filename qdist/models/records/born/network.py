@@ -31,6 +31,11 @@ def mirror(features: Tensor) -> Tensor:
     return features.flip(1, 3)
 
 
+def _normalised(features: Tensor) -> Tensor:
+    """The loss ignores the tensors' scale, so nothing else keeps the features from growing until they overflow."""
+    return F.rms_norm(features, features.shape[-1:])
+
+
 class Neighbours(nn.Module):
     """A residual update from a site's two neighbours and its own mirror image."""
 
@@ -40,8 +45,9 @@ class Neighbours(nn.Module):
         self.down = Linear(members, width, width, 0.5)
 
     def forward(self, features: Tensor) -> Tensor:
-        padded = F.pad(features, (0, 0, 1, 1))
-        near = torch.cat([padded[..., :-2, :], features, padded[..., 2:, :], mirror(features)], -1)
+        own = _normalised(features)
+        padded = F.pad(own, (0, 0, 1, 1))
+        near = torch.cat([padded[..., :-2, :], own, padded[..., 2:, :], mirror(own)], -1)
         return features + self.down(F.silu(self.up(near)))
 
 
@@ -62,7 +68,7 @@ class Pairing(nn.Module):
         self.output = Linear(members, 2 * channels, width, 2)
 
     def forward(self, features: Tensor, inputs: Tensor) -> Tensor:
-        weights = (self.direct(inputs) + self.learned(features)).movedim(3, 0).contiguous().unbind()
+        weights = (self.direct(inputs) + self.learned(_normalised(features))).movedim(3, 0).contiguous().unbind()
         fields = [torch.full_like(weights[0], -30)]
         for weight in weights[1:]:
             fields.append(weight - F.softplus(fields[-1]))
@@ -98,4 +104,4 @@ class ChainNetwork(nn.Module):
         features = self.local[0](self.input(inputs))
         for pairing, local in zip(self.pairings, self.local[1:], strict=True):
             features = local(pairing(features, inputs[..., : own.shape[-1]]))
-        return features
+        return _normalised(features)

@@ -184,5 +184,5 @@ def _numbers(parts: Tensor) -> Tensor:
 
 
 def _orthonormal_rows(matrices: Tensor) -> Tensor:
-    """The Q of a QR decomposition with a positive diagonal in R, by way of Cholesky's, which is several times faster."""
+    """The Q of a QR decomposition with a positive diagonal in R, by way of Cholesky's, which is faster."""
     return torch.linalg.solve_triangular(torch.linalg.cholesky(matrices @ matrices.mH), matrices, upper=False)

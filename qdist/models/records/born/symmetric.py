@@ -51,6 +51,9 @@ class SymmetricTensors(nn.Module):
         signs = torch.randn(members, size, size)
         signs[:, 0] = 1
         self.output.bias.data = (start * signs).flatten()
+        # Mirror symmetry leaves a sign on each multiplet of a bond free; Marshall's rule makes it (−1)^⌊j⌋.
+        metric = np.array([np.pad((-1.0) ** (s // 2), (0, size - len(s))) for s in (half, whole)])
+        self.metric = nn.Parameter(torch.from_numpy(metric).float().flatten().repeat(members))
         self.by_site = nn.Parameter(torch.zeros(members, 1, sites, size * size)) if by_site else None
         same_spin = [np.pad(s[:, None] == s, (0, size - len(s))) for s in (half, whole)]
         sources, factors, places, self.pattern = _expansion(whole, half, size, self.bond)
@@ -72,8 +75,10 @@ class SymmetricTensors(nn.Module):
         matrices = self.output(F.silu(self.hidden(facing)))
         if self.by_site is not None:
             matrices = matrices + self.by_site
-        matrices = matrices.view(-1, self.sites, self.size, self.size) * self.allowed
-        return torch.where(turned[..., None], matrices.mT, matrices)
+        matrices = F.normalize(matrices * self.allowed.flatten(), dim=-1).view(-1, self.sites, self.size, self.size)
+        metric = self.metric.view(len(facing), 1, 2, self.size)[:, :, turned[:, 0].long()]
+        matrices = torch.where(turned[..., None], matrices.mT, matrices).unflatten(0, (len(facing), -1))
+        return (matrices * metric[..., None]).flatten(0, 1)
 
     def values(self, reduced: Tensor) -> Tensor:
         """The full tensors' entries (B, L, n), at the places of `pattern`."""
@@ -86,7 +91,7 @@ class SymmetricTensors(nn.Module):
         return full.view(len(reduced), self.sites, self.bond, 2, self.bond)
 
     def log_norms(self, reduced: Tensor) -> Tensor:
-        """log ⟨ψ|ψ⟩ (B,), from the reduced tensors alone. A sector may grow that the end then discards: hence float64."""
+        """log ⟨ψ|ψ⟩ (B,), from the reduced tensors. A sector that the end discards may outgrow the rest: float64."""
         tensors, masks = reduced.double().unbind(1), self.same_spin.double().unbind()
         half, scales = tensors[-1][..., :1], []
         gram = half @ half.mT * masks[-1]

@@ -1,0 +1,64 @@
+"""Named arrays as a result: a mapping in memory, and .npz, .json or .csv on disk."""
+
+import csv
+import io
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from qdist.errors import QdistError
+from qdist.files import write_arrays, write_file
+
+ENDINGS = (".npz", ".json", ".csv")
+
+
+@dataclass(frozen=True, eq=False)
+class NamedArrays(Mapping[str, np.ndarray]):
+    arrays: dict[str, np.ndarray]
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self.arrays[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.arrays)
+
+    def __len__(self) -> int:
+        return len(self.arrays)
+
+    def about(self) -> dict[str, Any]:
+        """What an .npz or .json file says besides the arrays."""
+        raise NotImplementedError
+
+    def table(self) -> Iterable[Sequence[Any]]:
+        """A .csv file's header, and then its rows."""
+        raise NotImplementedError
+
+    def write(self, path: Path) -> None:
+        ending, arrays = check_ending(path), self.arrays | {name: np.array(v) for name, v in self.about().items()}
+        if ending == ".npz":
+            write_arrays(path, arrays)
+        elif ending == ".json":
+            write_file(path, json.dumps({name: _json_ready(array) for name, array in arrays.items()}, allow_nan=False))
+        else:
+            text = io.StringIO()
+            csv.writer(text, lineterminator="\n").writerows(map(_no_formula, row) for row in self.table())
+            write_file(path, text.getvalue())
+
+
+def check_ending(path: Path) -> str:
+    if path.suffix.lower() not in ENDINGS:
+        raise QdistError(f"--out {path.name} has no known ending; end it with {', '.join(ENDINGS)}.")
+    return path.suffix.lower()
+
+
+def _no_formula(cell: Any) -> Any:
+    """A spreadsheet would run text that starts so."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
+
+def _json_ready(array: np.ndarray) -> Any:
+    return (np.where(~np.isfinite(array), None, array) if array.dtype.kind == "f" else array).tolist()  # type: ignore[call-overload]
