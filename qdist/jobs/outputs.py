@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -69,8 +69,11 @@ class OutputFolder:
                 write_file(self.path / STAMP, json.dumps(self.identity, indent=1))
             yield self.path
         except QdistError:
-            if created and {file.name for file in created[-1].rglob("*") if file.is_file()} <= {STAMP, _LOCK}:
-                shutil.rmtree(created[-1])  # a refusal leaves no trace
+            if created and {file.name for file in self.path.rglob("*") if file.is_file()} <= {STAMP, _LOCK}:
+                shutil.rmtree(self.path)  # a refusal leaves no trace
+                with suppress(OSError):
+                    for parent in created[1:]:
+                        parent.rmdir()
             raise
         finally:
             (self.path / _LOCK).unlink(missing_ok=True)

@@ -43,33 +43,17 @@ def make_prediction(
         found = sampled_estimates(run, conditions, [sizes] * len(conditions), estimator, settings, workers)
         by_samples = {size: stack([row[n] for row in found]) for n, size in enumerate(sizes)}
     # Shots of one chain length can check a property of another only through the pairs.
-    checked = ShadowEstimator(run.space, Properties() if resized else properties)
-    at_home = settings.model_copy(update={"sites": None, "seed": settings.seed + 1})
-    measured = _held_out_estimates(seen, checked)
+    check = _Check(run, seen, Properties() if resized else properties, settings)
     if run.model_class.reads_out:
-        pairs = ShadowEstimator(run.space)
-        held = _read_out(run, seen.held_conditions, Properties(), at_home, None)
-        scale = fit_spread_scale(held, measured if checked == pairs else _held_out_estimates(seen, pairs))
-        if checked != pairs:
-            held = _read_out(run, seen.held_conditions, properties, at_home, None)
-        predicted = scaled(_read_out(run, conditions, properties, settings, workers), scale)
-        calibration = calibrate(scaled(held, scale), measured, run.space, checked.properties, only_if_clear=True)
-        calibration = replace(calibration, resolved=scale.resolved)
+        predicted, calibration = check.ensemble(_read_out(run, conditions, properties, settings, workers))
     else:
-        predicted = by_samples[sizes[-1]]
+        last = by_samples[sizes[-1]]
         try:
-            estimator.require_determined(predicted)
+            estimator.require_determined(last)
         except QdistError:
             raise QdistError(f"{sizes[-1]:,} samples miss a basis that these properties need; raise --shots.") from None
-        # Twice the held-out shots in samples adds little to their noise.
-        checks = [[min(2 * len(records), max(sizes[-1], 1000))] for records in seen.held_records]
-        held = stack(
-            [row[0] for row in sampled_estimates(run, seen.held_conditions, checks, checked, at_home, workers)]
-        )
-        calibration = calibrate(held, measured, run.space, checked.properties)
-        predicted = predicted | {
-            f"{name}_sampling_error": predicted[f"{name}_error"] for name in value_names(predicted)
-        }
+        predicted = last | {f"{name}_sampling_error": last[f"{name}_error"] for name in value_names(last)}
+        calibration = check.samples(sizes[-1], workers)
 
     outside = outside_training_range(run.space, seen.conditions, space, conditions)
     if not seen.held_whole:  # nothing has shown how the model does on a state that it never saw
@@ -80,13 +64,40 @@ def make_prediction(
             arrays[key] = np.where(mask, np.nan, arrays[key])
     arrays["outside_training_range"] = outside > 0
     notes = _notes(calibration, outside, run.space.sites if resized else None)
-    return Results(
-        arrays, conditions, space.geometry.condition_names, properties, "sampling and model", notes
-    ), by_samples
+    names = space.geometry.condition_names
+    return Results(arrays, conditions, names, properties, "sampling and model", notes), by_samples
 
 
-def _held_out_estimates(seen: Seen, estimator: ShadowEstimator) -> Estimates:
-    return stack([estimator(records) for records in seen.held_records])
+class _Check:
+    """The model against the shots that its training held out."""
+
+    def __init__(self, run: Run, seen: Seen, properties: Properties, settings: DrawSettings) -> None:
+        self.run, self.seen, self.properties = run, seen, properties
+        self.settings = settings.model_copy(update={"sites": None, "seed": settings.seed + 1})
+
+    def samples(self, drawn: int, workers: int | None) -> Calibration:
+        # Twice the held-out shots in samples adds little to their noise.
+        sizes = [[min(2 * len(records), max(drawn, 1000))] for records in self.seen.held_records]
+        estimator = ShadowEstimator(self.run.space, self.properties)
+        found = sampled_estimates(self.run, self.seen.held_conditions, sizes, estimator, self.settings, workers)
+        predicted = stack([row[0] for row in found])
+        return calibrate(predicted, self._measured(self.properties), self.run.space, self.properties)
+
+    def ensemble(self, summary: Estimates) -> tuple[Estimates, Calibration]:
+        """The summary with its spread scaled, and any error that the spread does not show."""
+        both = {
+            properties: (
+                _read_out(self.run, self.seen.held_conditions, properties, self.settings, None),
+                self._measured(properties),
+            )
+            for properties in {Properties(), self.properties}
+        }
+        scale, (predicted, measured) = fit_spread_scale(*both[Properties()]), both[self.properties]
+        rest = calibrate(scaled(predicted, scale), measured, self.run.space, self.properties, only_if_clear=True)
+        return scaled(summary, scale), replace(rest, resolved=scale.resolved)
+
+    def _measured(self, properties: Properties) -> Estimates:
+        return stack(list(map(ShadowEstimator(self.run.space, properties), self.seen.held_records)))
 
 
 def _read_out(

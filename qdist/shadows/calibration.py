@@ -72,7 +72,7 @@ def with_model_error(
             worst = max(v.max() / half_range(key, properties) ** 2 for key, v in calibration.variances.items())
             known = known + worst * half_range(name, properties) ** 2
         distance = np.minimum(outside, 1).reshape(-1, *[1] * classes.ndim)
-        ignorance = (distance * half_range(name, properties)) ** 2 * (known > 1e-20)
+        ignorance = (distance**2 * half_range(name, properties)) ** 2 * (known > 1e-20)
         widened[f"{name}_error"] = np.sqrt(known * (1 + 8 * distance) + ignorance)
     return widened
 
@@ -91,7 +91,7 @@ def half_range(name: str, properties: Properties) -> np.ndarray:
 def outside_training_range(
     trained: RecordSpace, seen: np.ndarray, space: RecordSpace, conditions: np.ndarray
 ) -> np.ndarray:
-    """How far each row (N,) lies outside the values seen for each kind of condition, in widths of that range."""
+    """How far each row (N,) lies outside the values, or their spread, seen for each kind of condition."""
     seen, conditions = trained.comparable(seen), space.comparable(conditions)
     seen_kinds, kinds = (np.array([condition.kind for condition in s.geometry.conditions]) for s in (trained, space))
     distance = np.zeros(len(conditions))
@@ -103,6 +103,10 @@ def outside_training_range(
         # A new draw from the training distribution may pass the extremes by about the gap next to them.
         slack = min(_RANGE_SLACK, 2 / values.size) if high > low else 0
         distance = np.maximum(distance, np.where(beyond > max(slack, 1e-9), beyond, 0))
+        # Familiar values may still make a new pattern, as an even chain does after disordered ones.
+        spreads, spread = values.std(1), asked.std(1)
+        beyond = np.maximum(spreads.min() - spread, spread - spreads.max()) / width
+        distance = np.maximum(distance, np.where(beyond > _RANGE_SLACK, beyond, 0))
     return distance
 
 

@@ -26,6 +26,13 @@ def test_model_error_is_measured_where_the_shots_resolve_it_and_bounded_where_no
     )
 
 
+def test_an_even_chain_is_out_of_range_after_disordered_ones():
+    space = chain_space(41, conditions=couplings_on(chain_edges(41)), symmetries=("scale",))
+    rng = np.random.default_rng(0)
+    seen, asked = rng.uniform(0, 1.5, (100, 40)), np.array([rng.uniform(0, 1.5, 40), rng.uniform(1.5, 2, 40)])
+    assert (outside_training_range(space, seen, space, asked) > 0).tolist() == [False, True]
+
+
 def test_a_multiple_of_the_couplings_is_in_range_only_where_scale_is_a_symmetry():
     seen, conditions = np.random.default_rng(0).uniform(1, 2, (50, 3)), couplings_on(chain_edges(4))
     asked = np.array([seen[0], 10 * seen[0]])

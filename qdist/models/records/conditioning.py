@@ -38,6 +38,8 @@ class ConditionFeatures(nn.Module):
         geometry, conditions = space.geometry, space.geometry.conditions
         kinds = sorted({condition.kind for condition in conditions})
         self.space, self.width = space, 2 * len(kinds) + 1
+        self.edge_logarithms = sorted({2 * kinds.index(c.kind) + 1 for c in conditions if len(c.sites) == 2})
+        """Which features are the logarithm of a value on an edge."""
         row_of = {(i, j): geometry.sites + e for e, (i, j) in enumerate(directed_edges(geometry).tolist())}
         # Each place reads one column for each kind; column p stands for "none here".
         placement = np.full((geometry.sites + len(row_of), len(kinds)), len(conditions))

@@ -58,11 +58,12 @@ class Pairing(nn.Module):
     bond weights u. It forgets nothing by itself, so a spin can learn of a partner dozens of sites away.
     """
 
-    def __init__(self, members: int, inputs: int, width: int, channels: int) -> None:
+    def __init__(self, members: int, inputs: int, width: int, channels: int, couplings: list[int]) -> None:
+        """`couplings` are the inputs that hold the logarithm of a value on the bond."""
         super().__init__()
         self.direct = Linear(members, inputs, channels, 0.1)
         # The weights start as the square of the bond's coupling, over a scale that falls from channel to channel.
-        self.direct.weight.data[:, 1::2] += 2
+        self.direct.weight.data[:, couplings] += 2
         self.learned = Linear(members, width, channels, 0.1)
         self.learned.bias.data = torch.linspace(-2, 12, channels).repeat(members)
         self.output = Linear(members, 2 * channels, width, 2)
@@ -93,7 +94,9 @@ class ChainNetwork(nn.Module):
         inputs = self.features.width
         self.input = Linear(members, 4 * inputs, width)
         self.local = nn.ModuleList(Neighbours(members, width) for _ in range(depth + 1))
-        self.pairings = nn.ModuleList(Pairing(members, inputs, width, channels) for _ in range(depth))
+        self.pairings = nn.ModuleList(
+            Pairing(members, inputs, width, channels, self.features.edge_logarithms) for _ in range(depth)
+        )
 
     def forward(self, conditions: Tensor, stretch: Tensor | float = 1) -> Tensor:
         """For conditions (G, p). Each member may see them multiplied by its own `stretch` (E·G, 1)."""
