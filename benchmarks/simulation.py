@@ -35,7 +35,7 @@ def compare(sites, chains):
     recipe = Recipe.of(
         {"family": "heisenberg-chain", "sites": sites, "seed": 2027, "conditions": {"train": chains, "test": 0}}
     )
-    couplings, rng, effects = (recipe.draw_conditions()[0], np.random.default_rng(0), recipe.space.povm.effects(sites))
+    couplings, rng, effects = recipe.draw_conditions()[0], np.random.default_rng(0), recipe.space.povm.effects(sites)
     ground_state(recipe.family.hamiltonian(couplings[0]), sites)
     ours = [timed(ground_state, recipe.family.hamiltonian(row), sites) for row in couplings]
     theirs = np.array(
@@ -71,7 +71,7 @@ def compare(sites, chains):
         f"in the Z basis alone it takes {plain:.3g} s",
     )
 
-    estimator, upper = (ShadowEstimator(recipe.space, estimator="inverse"), np.transpose(np.triu_indices(sites, 1)))
+    estimator, upper = ShadowEstimator(recipe.space, estimator="inverse"), np.transpose(np.triu_indices(sites, 1))
     estimator(records)
     mine, found = min((timed(estimator, records) for _ in range(3)), key=lambda result: result[0])
     pairs = upper[rng.choice(len(upper), 40, replace=False)]

@@ -10,24 +10,25 @@ from qdist.errors import QdistError
 from qdist.files import read_text
 
 _SEPARATORS = str.maketrans(dict.fromkeys(',;|"', " "))
+_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?]).*")  # a spreadsheet's error, such as #DIV/0!, is none
 _DECIMAL_COMMA = re.compile(r"^[^.,]*\d,\d[^.]*$")
 
 
 def split_lines(path: Path) -> Iterator[tuple[int, list[str], str]]:
     """Each line's number, words and text. Words end at white space, commas or semicolons, and lines at #."""
     for number, line in enumerate(read_text(path).splitlines(), 1):
-        if words := line.partition("#")[0].translate(_SEPARATORS).split():
+        if words := _COMMENT.sub("", line).translate(_SEPARATORS).split():
             yield number, words, line
 
 
 def read_numbers(path: Path, columns: int | None = None) -> np.ndarray:
-    """A table (rows, columns). Title or header lines above the numbers are passed over."""
+    """A table (rows, columns). Lines above it that are mostly words, a title or a header, are passed over."""
     rows: list[list[float]] = []
     for number, words, line in split_lines(path):
         try:
             row = [float(word) for word in words]
         except ValueError:
-            if not rows and not all(word[-1].isdigit() and not word[0].isalpha() for word in words[:2]):
+            if not rows and 2 * sum(word[0] in "+-.0123456789" for word in words) < len(words):
                 continue
             raise QdistError(f"{path}, line {number}: {line.strip()!r:.50} is not a row of numbers; mend it.") from None
         columns = columns or len(row)

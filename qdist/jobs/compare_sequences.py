@@ -21,7 +21,7 @@ def compare_sequence_models(
     def counts_of(split: Split) -> LetterCounts:
         return reduce(add, (LetterCounts.of(records, dataset.space.tokens) for _, records in dataset.blocks(split)))
 
-    conditions, tested = (dataset.conditions[list(dataset.manifest.splits["test"])], dataset.shots("test").sum())
+    conditions, tested = dataset.conditions[list(dataset.manifest.splits["test"])], dataset.shots("test").sum()
     data, blocks = counts_of("test"), cut_into_blocks([[samples]] * len(conditions))
     drawn = {
         name: reduce(add, work_on_blocks(run, conditions, settings, _counts, blocks, workers))

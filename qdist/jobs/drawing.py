@@ -65,7 +65,7 @@ class ModelShots:
 
         from qdist.devices import precision
 
-        rng, row, space = (stream(self.seed, Stream.SAMPLES, condition, start), self.rows[condition], self.model.space)
+        rng, row, space = stream(self.seed, Stream.SAMPLES, condition, start), self.rows[condition], self.model.space
         if self.template is not None or self.order:
             return self.model.distribution(row).sample(count, rng, self.template, self.order), {}
         with torch.inference_mode(), precision(self.device, self.bfloat16):

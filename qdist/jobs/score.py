@@ -67,7 +67,7 @@ def score(
             )
         baseline = 0.0
         if evidence is not None:
-            records, baseline = (_with_evidence(records, evidence), model.distribution(row).log_probability(evidence))
+            records, baseline = _with_evidence(records, evidence), model.distribution(row).log_probability(evidence)
         part = {
             "condition": np.full(len(records), condition),
             "nll": negative_log_likelihoods(model, row, records, rng) + baseline,

@@ -6,6 +6,9 @@ and the left one is the mixture of the first `mixture`. Records are (B, S, L). N
 
 import torch
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
+
+_SAVED_NUMBERS = 1 << 26
 
 
 def pure_log_weights(tensors: Tensor, bras: Tensor, records: Tensor, mixture: int = 1) -> Tensor:
@@ -35,6 +38,17 @@ def mixed_log_weights(tensors: Tensor, effects: Tensor, records: Tensor, mixture
 
     A token of K or more is missing: its effect is the identity, which marginalises the site exactly.
     """
+    at_once = max(1, _SAVED_NUMBERS // tensors.numel())
+    if records.shape[1] <= at_once:
+        return _mixed_log_weights(tensors, effects, records, mixture)
+    # Each share of the shots is contracted again in the backward pass, so that memory stays bounded.
+    shares = records.split(at_once, 1)
+    return torch.cat(
+        [checkpoint(_mixed_log_weights, tensors, effects, s, mixture, use_reentrant=False) for s in shares], 1
+    )
+
+
+def _mixed_log_weights(tensors: Tensor, effects: Tensor, records: Tensor, mixture: int) -> Tensor:
     states, _, bond, physical, _ = tensors.shape
     shots = records.shape[1]
     identity = torch.eye(physical, device=effects.device).expand(*effects.shape[:2], 1, -1, -1)

@@ -83,7 +83,7 @@ def _contract(
     weights, gradient = np.zeros((states, shots), np.float32), np.zeros_like(values)
     vectors = np.zeros((sites + 1, bond, 2 * _LANES), np.float32)
     chosen = np.zeros((sites, 2, 2 * _LANES), np.float32)
-    opened, pulled = (np.zeros((2 * bond, 2 * _LANES), np.float32), np.zeros((2 * bond, 2 * _LANES), np.float32))
+    opened, pulled = np.zeros((2 * bond, 2 * _LANES), np.float32), np.zeros((2 * bond, 2 * _LANES), np.float32)
     back, norm = np.zeros((bond, 2 * _LANES), np.float32), np.zeros(_LANES, np.float32)
     vectors[sites, 0, :_LANES] = 1
     for state in range(states):
@@ -114,7 +114,7 @@ def _contract(
             for a in range(mixture):
                 for m in range(count):
                     factor = 2 * upstream[state, first + m] / norm[m]
-                    back[a, m], back[a, _LANES + m] = (factor * vectors[0, a, m], factor * vectors[0, a, _LANES + m])
+                    back[a, m], back[a, _LANES + m] = factor * vectors[0, a, m], factor * vectors[0, a, _LANES + m]
             for site in range(sites):
                 parity = (sites - 1 - site) % 2
                 _open(chosen[site], vectors[site + 1], opened)

@@ -38,20 +38,22 @@ class Su2Mps:
         """C_ij = ⟨σ_i·σ_j⟩ / 3 (…, L, L). The tensors may be in any gauge, and may have leading axes."""
         sites, batch = len(self.tensors), self.tensors[0].shape[:-2]
         correlation, densities = np.zeros((*batch, sites, sites)), self._densities()
-        # σ_j of every site to the right, as (…, m, j, m), so that both sides are one matrix product.
-        operators, gram = np.zeros((*batch, 1, 0, 1)), np.ones((*batch, 1, 1))
+        # σ_j of every site to the right, as (…, m, m, j): with j last, every pass runs along memory.
+        operators, gram = np.zeros((*batch, 1, 1, 0), self.tensors[0].dtype), np.ones((*batch, 1, 1))
         for i in reversed(range(sites)):
-            fusion = fuse(self.spins[i + 1])
+            fusion, kept, old = fuse(self.spins[i + 1]), len(self.spins[i]), len(self.spins[i + 1])
             tensor = self.tensors[i][..., fusion.parents] * (self.spins[i][:, None] == fusion.spins)
-            lifted, overlaps = operators.take(fusion.parents, -1).take(fusion.parents, -3), fusion.lift(gram)
-            weights = tensor.mT @ densities[i] @ tensor
-            tensor = tensor / np.sqrt(norm := (weights * overlaps * fusion.scalar).sum((-2, -1), keepdims=True))
-            correlation[..., i, i + 1 :] = (lifted @ (weights * fusion.product / (3 * norm))[..., None]).sum(-3)[..., 0]
-            grown = np.concatenate([(overlaps * fusion.new_spin)[..., None, :], lifted * fusion.vector[:, None]], -2)
-            size, kept = len(fusion.spins), len(self.spins[i])
-            half = (tensor @ grown.reshape(*batch, size, -1)).reshape(*batch, -1, size)
-            operators = (half @ tensor.mT).reshape(*batch, kept, -1, kept)
-            gram = tensor @ (overlaps * fusion.scalar) @ tensor.mT
+            overlaps, weights = fusion.lift(gram), tensor.mT @ densities[i] @ tensor
+            norm = (weights * overlaps * fusion.scalar).sum((-2, -1), keepdims=True)
+            tensor, children = tensor / np.sqrt(norm), np.eye(old)[fusion.parents]
+            closing = (children.T @ (weights * fusion.product / (3 * norm)) @ children).reshape(*batch, 1, -1)
+            correlation[..., i, None, i + 1 :] = closing.astype(operators.dtype) @ operators.reshape(*batch, old**2, -1)
+            gram, fresh = (tensor @ (overlaps * factors) @ tensor.mT for factors in (fusion.scalar, fusion.new_spin))
+
+            tensor, lifted = tensor.astype(operators.dtype), operators.take(fusion.parents, -2).take(fusion.parents, -3)
+            lifted *= fusion.vector[..., None].astype(operators.dtype)
+            half = (tensor @ lifted.reshape(*batch, len(children), -1)).reshape(*batch, kept, len(children), -1)
+            operators = np.concatenate([fresh[..., None], tensor[..., None, :, :] @ half], -1, dtype=operators.dtype)
         return correlation + correlation.mT + np.eye(sites)
 
     def truncated(self, weight: float) -> "Su2Mps":

@@ -83,7 +83,7 @@ def _embedded(cpus: int) -> Iterator[None]:
             import ray
             from ray._private import ray_constants
 
-            reachable, ray_constants.ENABLE_RAY_CLUSTER = (ray_constants.ENABLE_RAY_CLUSTER, False)  # read at import
+            reachable, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False  # read at import
             tokens = ray._raylet.AuthenticationTokenLoader.instance()  # type: ignore[attr-defined]
             tokens.reset_cache()
             try:

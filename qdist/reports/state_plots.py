@@ -75,7 +75,7 @@ def _error_by_samples(comparison: Comparison, axis: Axes) -> None:
     for scale in (axis.xaxis, axis.yaxis):
         scale.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
         scale.set_minor_formatter(NullFormatter())
-    axis.legend(framealpha=0.8, edgecolor="none", fontsize=9)
+    axis.legend(framealpha=0.8, edgecolor="none", fontsize=9, loc="best")
 
 
 def _label(comparison: Comparison) -> str:

@@ -103,19 +103,19 @@ class Dataset:
             raise QdistError(f"{faults[0]}{more}; {REMEDY}.")
 
     def __str__(self) -> str:
+        space, conditions = self.space, self.space.geometry.conditions
         splits = [
-            f"{split} {len(ids):,} conditions with {self.shots(split).sum():,} shots"
+            f"{split}: {self.shots(split).sum():,} records" + (f" of {len(ids):,} conditions" if conditions else "")
             for split, ids in self.manifest.splits.items()
             if ids
         ]
-        space = self.space
-        return (
-            f"{self.path}: {self.manifest.origin} records of {space.sites} sites, {space.vocabulary}\n"
-            f"  {'; '.join(splits)}; {len(self.manifest.shards)} shards\n"
-            f"  {self.conditions.shape[1]} values a condition, "
-            f"{sum(bool(c.sites) for c in space.geometry.conditions)} of them tied to a site or an edge; "
-            f"symmetries: {', '.join(space.symmetries) or 'none declared'}"
-        )
+        lines = [f"{self.path}: {self.manifest.origin}, {space.sites} sites, {space.vocabulary}", "; ".join(splits)]
+        if conditions:
+            local = sum(bool(condition.sites) for condition in conditions)
+            lines.append(f"values in a condition: {len(conditions)}, with {local} tied to a site or an edge")
+        if not space.alphabet:
+            lines.append(f"declared: {', '.join(space.symmetries) or 'no symmetry'}")
+        return "\n  ".join(lines)
 
 
 def damage(folder: Path, shard: Shard, *, labels: bool) -> str | None:

@@ -88,7 +88,7 @@ def plan(hamiltonian: PauliSum, sites: int, solver: Solver = "auto") -> list[tup
 
 
 def _method(terms: PauliSum, strengths: np.ndarray, solver: Solver) -> Solver:
-    sites, couplings, width = (len(strengths), heisenberg_couplings(terms, len(strengths)), cut_width(strengths))
+    sites, couplings, width = len(strengths), heisenberg_couplings(terms, len(strengths)), cut_width(strengths)
     method = solver
     if sites <= 2:
         return "exact"

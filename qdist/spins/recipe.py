@@ -67,7 +67,7 @@ class Recipe:
 
     def draw_conditions(self) -> tuple[np.ndarray, int]:
         """The conditions (N, p), and how many of them, the last ones, are for testing."""
-        draws, kinds = (self.experiment.conditions, [condition.kind for condition in self.space.geometry.conditions])
+        draws, kinds = self.experiment.conditions, [condition.kind for condition in self.space.geometry.conditions]
         for kind in (*draws.ranges, *draws.test_ranges):
             if kind not in kinds:
                 raise unknown("kind of condition", kind, set(kinds))

@@ -98,7 +98,7 @@ class Superblock:
     def ground_state(self, guess: np.ndarray, residual: float, most: int) -> tuple[float, np.ndarray]:
         """Davidson's method. The blocks' energies precondition it, which is what resolves tiny gaps."""
         most = min(most, len(guess))
-        basis, images, projected = (np.empty((most, len(guess))), np.empty((most, len(guess))), np.empty((most, most)))
+        basis, images, projected = np.empty((most, len(guess))), np.empty((most, len(guess))), np.empty((most, most))
         direction = guess
         for size in range(1, most + 1):
             basis[size - 1] = direction / np.sqrt(direction @ direction)

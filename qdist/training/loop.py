@@ -41,7 +41,7 @@ def fit(config: RunConfig, dataset: Dataset, out: Path, world: World) -> None:
 
 class _Trainer:
     def __init__(self, config: RunConfig, dataset: Dataset, out: Path, world: World) -> None:
-        self.config, self.training, self.dataset, self.out, self.world = (config, config.train, dataset, out, world)
+        self.config, self.training, self.dataset, self.out, self.world = config, config.train, dataset, out, world
         training = config.train
         self.holdout = Holdout.choose(dataset, training.validation, training.seed)
         self.held = self.holdout.gather(dataset)

@@ -56,6 +56,8 @@ def test_an_odd_lattice_declares_no_spin_symmetry(tmp_path):
         ({"samples": TEXT + "0\t1\t2\n"}, "line 6: 3 values where 4"),
         ({"samples": TEXT + "0\t1\t2\tx\n"}, "line 6"),
         ({"samples": "0\t1\t2\tx\n" + TEXT}, "line 1"),
+        ({"samples": "n/a\t1\t2\t3\n" + TEXT}, "line 1"),
+        ({"samples": "#DIV/0!\t1\t2\t3\n" + TEXT}, "line 1"),
         ({"samples": TEXT + "0\t1\t2\t7\n"}, "token 7"),
         ({"couplings": "0.5\nnan\n1\n2\n"}, "nan"),
         ({"couplings": "0,5\n1,25\n1,0\n2,0\n"}, "decimal point"),

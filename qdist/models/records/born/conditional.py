@@ -84,6 +84,8 @@ class ConditionalBorn(BornMachine):
             raise QdistError("model.symmetry=su2 needs a dataset that declares it; leave it out.")
         whole = 2 ** min(space.sites // 2 + 1, 8)  # no state of so few sites needs more
         chosen: dict[str, Any] = {"symmetry": symmetry}
+        if symmetry == "su2" and shots * space.sites < 2e6:  # a larger network would learn the shot noise
+            chosen |= {"depth": 2, "members": 8}
         if "noiseless" in space.symmetries:
             return chosen | {"bond": min(32 if symmetry == "su2" else 12, whole)}
         # A mixed state costs D³ a site, where a pure one costs D².
@@ -95,7 +97,9 @@ class ConditionalBorn(BornMachine):
         fast = settings.symmetry == "su2" and not settings.depolarised
         # The noise of a step falls with the tokens in it, so a short chain takes more shots at once.
         groups = int(np.clip(800 // space.sites, 8, 32)) if fast else 8
-        steps = int(np.clip(shots // 50, 400, 2000 if fast else 1000))
+        steps = int(
+            np.clip(600 * (shots * space.sites / 1e6) ** 0.53, 400, 2000) if fast else np.clip(shots // 50, 400, 1000)
+        )
         sizes = {"steps": steps, "batch": 64 * int(np.clip(shots // 256, 1, groups)), "group": 64}
         return sizes | {"learning_rate": 0.01, "weight_decay": 0.01, "average": 0.98, "validate_every": steps // 16}
 
@@ -127,9 +131,8 @@ class ConditionalBorn(BornMachine):
             tensors, repeated = head(self.network(conditions, stretch)), records.repeat(members, 1, 1)
             if self.bras is None or (records == MISSING).any():
                 effects = self._effects().repeat_interleave(len(records), 0)
-                effects = torch.kron(
-                    effects, torch.eye(self.settings.purification, device=effects.device)[None, None, None]
-                )
+                hidden = torch.eye(self.settings.purification, device=effects.device)
+                effects = torch.kron(effects, hidden[None, None, None])
                 weights = mixed_log_weights(head.full(tensors), effects, repeated, head.mixture)
             elif isinstance(head, SymmetricTensors) and not records.is_cuda:
                 weights = sparse_log_weights(
@@ -140,15 +143,13 @@ class ConditionalBorn(BornMachine):
             return (weights - head.log_norms(tensors)[:, None]).view(members, *records.shape[:2])
 
     def negative_log_likelihood(self, batch: Batch) -> Tensor:
-        return np.log(self.settings.members) - self.member_log_probabilities(batch.conditions, batch.records).logsumexp(
-            0
-        )
+        members = self.member_log_probabilities(batch.conditions, batch.records)
+        return np.log(len(members)) - members.logsumexp(0)
 
     def mixture(self, conditions: Tensor) -> Mixture:
+        states = self.head.states(self.head(self.network(conditions[None])))
         components = self.space.povm.site_components(self.space.sites) * self._damping_array()[:, None, None]
-        return Mixture.even(
-            self.head.states(self.head(self.network(conditions[None]))), np.tensordot(components, PAULI, 1)
-        )
+        return Mixture.even(states, np.tensordot(components, PAULI, 1))
 
     def read_out(self, conditions: Tensor, properties: Properties) -> Estimates:
         tensors, damping = self.head(self.network(conditions[None])), self._damping_array()
@@ -158,12 +159,7 @@ class ConditionalBorn(BornMachine):
             sources = list(map(isotropic_paulis, correlations))
         else:
             sources = self.head.states(tensors)
-        return stack(
-            [
-                read_out(source, factors, self.space, properties)
-                for source, factors in zip(sources, damping, strict=True)
-            ]
-        )
+        return stack([read_out(*member, self.space, properties) for member in zip(sources, damping, strict=True)])
 
     def _damping(self) -> Tensor:
         """The channel's factor on I, X, Y and Z (E, 4)."""

@@ -107,11 +107,11 @@ class SymmetricTensors(nn.Module):
         """All of the states (B, L, m, m) as one with a leading axis, in the network's own gauge."""
         spins = [self.spins[(self.sites - bond) % 2] for bond in range(self.sites + 1)]
         spins[0], spins[-1] = spins[0][:1], spins[-1][:1]
-        tensors = reduced.cpu().numpy().astype(np.float64)
+        tensors = reduced.cpu().numpy()
         return Su2Mps(spins, [tensors[:, i, : len(spins[i]), : len(spins[i + 1])] for i in range(self.sites)])
 
     def states(self, reduced: Tensor) -> list[Mps]:
-        ensemble = self.ensemble(reduced)
+        ensemble = self.ensemble(reduced.double())
         return [Su2Mps.canonical(ensemble.spins, tensors).expand() for tensors in zip(*ensemble.tensors, strict=True)]
 
 
