@@ -15,7 +15,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 RECIPE = {"family": "heisenberg-chain", "sites": 4, "conditions": {"train": 24, "test": 4}, "shots": 400}
-TINY = {"model": {"width": 16, "layers": 2, "heads": 2, "encoder_width": 8, "encoder_rounds": 2}}
+TINY = {"model": {"width": 32, "layers": 2, "heads": 2, "encoder_width": 8, "encoder_rounds": 2}}
 
 
 @pytest.fixture(scope="session")
@@ -41,7 +41,7 @@ def chains(pool, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def quadim(chains, tmp_path_factory):
-    training = {"train": {"steps": 300, "validate_every": 100, "learning_rate": 0.01}}
+    training = {"train": {"steps": 600, "validate_every": 200, "learning_rate": 0.01}}
     return qdist.train(chains, out=tmp_path_factory.mktemp("quadim") / "run", model="quadim", settings=TINY | training)
 
 

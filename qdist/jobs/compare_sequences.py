@@ -5,6 +5,7 @@ from functools import reduce
 from operator import add
 
 import numpy as np
+from tqdm.auto import tqdm
 
 from qdist.jobs.drawing import DrawSettings, ModelShots, cut_into_blocks, work_on_blocks
 from qdist.reports.page import Page
@@ -23,10 +24,10 @@ def compare_sequence_models(
 
     conditions, tested = dataset.conditions[list(dataset.manifest.splits["test"])], dataset.shots("test").sum()
     data, blocks = counts_of("test"), cut_into_blocks([[samples]] * len(conditions))
-    drawn = {
-        name: reduce(add, work_on_blocks(run, conditions, settings, _counts, blocks, workers))
-        for name, run in runs.items()
-    }
+    drawn = {}
+    for name, run in runs.items():
+        counted = work_on_blocks(run, conditions, settings, _counts, blocks, workers)
+        drawn[name] = reduce(add, tqdm(counted, desc=f"sample {name}", total=len(blocks), unit="block", delay=1))
     baselines = {}
     if dataset.shards("train"):
         training = counts_of("train")

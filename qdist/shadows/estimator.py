@@ -106,7 +106,7 @@ class ShadowEstimator:
                     )
                 raise QdistError(
                     f"the entropy of sites {listed[column]}{where} needs two shots in each of their bases; "
-                    "measure more, or ask for a smaller subsystem."
+                    "measure more, ask for a smaller subsystem, or with random bases set estimator=inverse."
                 )
 
     def _pairs(self, tally: Tally) -> dict[str, np.ndarray]:

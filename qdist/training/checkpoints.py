@@ -23,7 +23,9 @@ class TrainingState:
     """The moving average of `model`."""
     optimizer: torch.optim.Optimizer
     best: dict[str, Tensor] = field(default_factory=dict)
-    """The average at its lowest validation loss."""
+    """The average that validation has chosen."""
+    lowest: dict[str, Tensor] = field(default_factory=dict)
+    """The `losses` of the held-out shots when their mean was lowest."""
     history: list[dict[str, Any]] = field(default_factory=list)
 
     @property
@@ -32,6 +34,7 @@ class TrainingState:
 
     def save(self, folder: Path) -> None:
         parts = {"model": self.model.state_dict(), "average": self.average.state_dict(), "best": self.best}
+        parts["lowest"] = self.lowest
         parts |= {f"optimizer{index}": state for index, state in self.optimizer.state_dict()["state"].items()}
         tensors = {f"{part}/{name}": tensor for part, named in parts.items() for name, tensor in named.items()}
         write_file(folder / CHECKPOINT, serialise(tensors, {"history": json.dumps(self.history)}))
@@ -40,13 +43,13 @@ class TrainingState:
         if not (folder / CHECKPOINT).exists():
             return
         tensors, metadata = read_tensors(folder / CHECKPOINT)
-        parts: dict[str, dict[str, Tensor]] = {"best": {}}
+        parts: dict[str, dict[str, Tensor]] = {}
         for key, tensor in tensors.items():
             part, _, name = key.partition("/")
             parts.setdefault(part, {})[name] = tensor
         self.model.load_state_dict(parts.pop("model"))
         self.average.load_state_dict(parts.pop("average"))
-        self.best, self.history = parts.pop("best"), json.loads(metadata["history"])
+        self.best, self.lowest, self.history = parts.pop("best"), parts.pop("lowest"), json.loads(metadata["history"])
         moments = {int(part.removeprefix("optimizer")): state for part, state in parts.items()}
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
 

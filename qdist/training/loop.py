@@ -7,6 +7,7 @@ from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from tqdm.auto import tqdm
 
@@ -80,7 +81,7 @@ class _Trainer:
                 row["learning_rate"] = learning_rate(step - 1, training)
                 row["shots_per_second"] = shots / (time.perf_counter() - clock)
                 if validates:
-                    row["validation_loss"] = self._validate()
+                    row |= self._validate()
                 row["seconds"] = (state.history[-1]["seconds"] if state.history else 0) + time.perf_counter() - clock
                 self._record(row)
                 tracker.log(row)
@@ -102,27 +103,36 @@ class _Trainer:
             torch._foreach_lerp_(self.averaged, self.weights, 1 - min(training.average, step / (step + 9)))
         return total.detach()
 
-    def _validate(self) -> float:
-        """The same noise each time, so that two checkpoints differ by their weights alone."""
-        for averaged, current in zip(self.average.buffers(), self.state.model.buffers(), strict=True):
+    def _validate(self) -> dict[str, float]:
+        """Keep the latest weights, unless they are clearly worse on the held-out shots than the best so far.
+
+        Picking the lowest loss would often pick an early, lucky checkpoint. The shots and their noise are the same
+        each time, so two checkpoints are compared shot by shot.
+        """
+        state, world, groups = self.state, self.world, self.validation
+        for averaged, current in zip(self.average.buffers(), state.model.buffers(), strict=True):
             averaged.copy_(current)
-        mine = self.validation.share(self.world.rank, self.world.size)
-        total = mine.each(self.average.loss, self.dataset.conditions, self.world.device).sum()
-        return self.world.sum(total).item() / int(self.validation.shots.sum())
+        owner = torch.from_numpy(np.repeat(np.arange(len(groups)) % world.size, groups.shots)).to(world.device)
+        losses = torch.zeros(len(owner), dtype=torch.float64, device=world.device)
+        mine = groups.share(world.rank, world.size)
+        losses[owner == world.rank] = mine.each(self.average.loss, self.dataset.conditions, world.device)
+        losses = world.sum(losses).cpu()
+        excess = losses - state.lowest.get("losses", losses)
+        if excess.mean() <= 0:
+            state.lowest = {"losses": losses}
+        if kept := bool(excess.mean() <= 2 * excess.std(correction=0) / len(excess) ** 0.5):
+            state.best = {name: tensor.clone() for name, tensor in self.average.state_dict().items()}
+        return {"validation_loss": losses.mean().item(), "kept": kept}
 
     def _record(self, row: dict[str, float]) -> None:
-        state = self.state
         if not all(map(math.isfinite, row.values())):
             raise QdistError(
                 f"the loss is not finite at step {row['step']}; the last good checkpoint is kept. "
                 "Train to a new --out with a lower train.learning_rate."
             )
-        lowest = min((earlier.get("validation_loss", math.inf) for earlier in state.history), default=math.inf)
-        state.history.append(row)
-        if row.get("validation_loss", math.inf) < lowest:
-            state.best = {name: tensor.clone() for name, tensor in self.average.state_dict().items()}
+        self.state.history.append(row)
         if "validation_loss" in row and self.world.leads:
-            state.save(self.out)
+            self.state.save(self.out)
 
     def finish(self) -> None:
         Seen.of(self.dataset, self.held, bool(self.holdout.conditions)).save(self.out)

@@ -136,7 +136,7 @@ class Run:
 
     def __str__(self) -> str:
         rows = self.metrics
-        best = min((row for row in rows if "validation_loss" in row), key=lambda row: row["validation_loss"])
+        best = [row for row in rows if row.get("kept")][-1]
         return (
             f"{self.path}: {self.config.model_name}, {rows[-1]['step']:,} steps in {rows[-1]['seconds']:.0f} s\n"
             f"  kept the weights of step {best['step']:,}, with validation loss {best['validation_loss']:.5f}"

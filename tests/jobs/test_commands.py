@@ -131,9 +131,9 @@ def test_evaluate_sets_runs_side_by_side_in_the_report_and_in_wandb(quadim, wron
 
 def test_wandb_has_the_config_and_every_logged_step(quadim):
     records = wandb_records(quadim.path)
-    assert next(r["run"] for r in records if r["type"] == "run")["config"]["update"]["model"]["width"] == 16
+    assert next(r["run"] for r in records if r["type"] == "run")["config"]["update"]["model"]["width"] == 32
     history = json.dumps([record for record in records if record["type"] == "history"])
-    assert history.count('"shots_per_second"') == history.count('"loss"') == len(quadim.metrics) == 15
+    assert history.count('"shots_per_second"') == history.count('"loss"') == len(quadim.metrics) == 30
     assert history.count('"validation_loss"') == 3
 
 

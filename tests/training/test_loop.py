@@ -76,6 +76,15 @@ def test_training_reads_neither_labels_nor_test_shots(chains, unbroken, tmp_path
     assert train(copy, tmp_path / "run").weights_sha256 == unbroken.weights_sha256
 
 
+def test_weights_that_overfit_are_not_kept_and_a_lucky_early_checkpoint_is_not_either(imported, quadim, tmp_path):
+    dataset = imported(records=np.random.default_rng(0).integers(6, size=(300, 6)))
+    overfitted = qdist.train(
+        dataset, out=tmp_path / "run", model="transformer", settings={"model.width": 32, "model.layers": 1}
+    )
+    assert [row["kept"] for row in overfitted.metrics if "kept" in row][::9] == [True, False]
+    assert quadim.metrics[-1]["kept"]
+
+
 def test_adamw_alone_trains_too(chains, tmp_path):
     """DeepSpeed drops an optimizer's empty groups, as Muon's is here."""
     weights = load_file(train(chains, tmp_path / "run", optimizer="adamw").path / "model.safetensors")
