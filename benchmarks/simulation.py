@@ -80,7 +80,7 @@ def compare(sites, chains):
         *parts, correlations = run_peer("pennylane==0.45.1", "pennylane_pairs.py", [path, pairs.tolist()])
     np.testing.assert_allclose(found["correlation"][tuple(pairs.T)], correlations, atol=1e-12)
     many = np.tile(records, (100, 1))
-    note = f"scaled from 40 pairs; qdist does a million shots in {timed(estimator, many)[0]:.2f} s"
+    note = f"scaled from 40 pairs; qdist does a million shots in {timed(ShadowEstimator(recipe.space), many)[0]:.2f} s"
     yield (f"all pairs of 10,000 shots, {sites} sites", "PennyLane", mine, sum(parts) * len(upper) / len(pairs), note)
 
 

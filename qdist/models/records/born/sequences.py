@@ -1,4 +1,4 @@
-"""The Born machine of Hou, Li and You: an isometric matrix product state, and a POVM that embeds the letters."""
+"""The Born machine for sequences: an isometric matrix product state, and a POVM that embeds the letters."""
 
 from dataclasses import replace
 from typing import Literal
