@@ -38,22 +38,10 @@ def compare(sites, chains):
     couplings, rng, effects = recipe.draw_conditions()[0], np.random.default_rng(0), recipe.space.povm.effects(sites)
     ground_state(recipe.family.hamiltonian(couplings[0]), sites)
     ours = [timed(ground_state, recipe.family.hamiltonian(row), sites) for row in couplings]
-    theirs = np.array(
-        run_peer(
-            "block2==0.5.4",
-            "block2_chains.py",
-            [(row.tolist(), state.energy) for row, (_, state) in zip(couplings, ours, strict=True)],
-        )
-    )
-    above = theirs[:, 1] - [state.energy for _, state in ours]
-    note = f"its energy is higher by {above.min():.0e} to {above.max():.0e}"
-    yield (
-        f"ground state, {sites} sites",
-        "block2",
-        np.mean([seconds for seconds, _ in ours]),
-        theirs[:, 0].mean(),
-        note,
-    )
+    question = [(row.tolist(), state.energy) for row, (_, state) in zip(couplings, ours, strict=True)]
+    first, theirs, stuck, never = np.mean(run_peer("block2==0.5.4", "block2_chains.py", question), 0)
+    note = f"its first try takes {first:.2g} s and sticks on {stuck:.0%} of {chains} chains; {never:.0%} stay stuck"
+    yield f"ground state, {sites} sites", "block2", np.mean([seconds for seconds, _ in ours]), theirs, note
 
     states, seconds = [state.parts[0][1].state for _, state in ours], np.zeros(3)
     MpsSampler(states[0], effects)(10, rng)
@@ -87,7 +75,7 @@ def compare(sites, chains):
 if __name__ == "__main__":
     torch.set_num_threads(1)
     threadpool_limits(1)
-    rows = (row for sites, chains in ((20, 3), (100, 6)) for row in compare(sites, chains))
+    rows = (row for sites, chains in ((20, 3), (100, 12)) for row in compare(sites, chains))
     print_table(
         ["work", "peer", "qdist, s", "peer, s", "ratio", "note"],
         (

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
+from scipy.linalg.lapack import dsyevd
 
 from qdist.mps.recoupling import clebsch_gordan, fuse
 from qdist.mps.state import Mps
@@ -107,5 +108,5 @@ def eigh_by_spin(matrix: np.ndarray, spins: np.ndarray) -> tuple[np.ndarray, np.
     """Eigenvalues and eigenvectors of the blocks of equal spin; each vector keeps its place's spin."""
     values, vectors = np.empty(len(spins)), np.zeros_like(matrix)
     for part in sectors(spins).values():
-        values[part], vectors[part, part] = np.linalg.eigh(matrix[part, part])
+        values[part], vectors[part, part], _ = dsyevd(matrix[part, part])  # NumPy's wrapper costs as much as this
     return values, vectors

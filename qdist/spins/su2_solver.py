@@ -13,8 +13,8 @@ from qdist.spins.su2_dmrg import Effort, Su2Dmrg
 _WARM_UP = Effort(multiplets=16, cutoff=1e-6, residual=1e-2, low_lying=4)
 _ROUGH = Effort(multiplets=32, cutoff=1e-12, residual=1e-4, low_lying=12)
 _ROUND_TRIPS = 5
-_SAMPLED_WEIGHT = 1e-9
-"""Discarded at each bond of the state that shots are drawn from; labels come from the whole state."""
+_LABELLED_WEIGHT, _SAMPLED_WEIGHT = 1e-15, 1e-9
+"""Discarded at each bond of the state that gives the labels, and of the one that shots are drawn from."""
 
 
 def attempts(couplings: np.ndarray) -> Iterator[Solution]:
@@ -61,7 +61,7 @@ def _attempts_at(couplings: np.ndarray, spin: int) -> Iterator[Solution]:
             limit = settled + back.discarded_weight
             if change < limit or back.discarded_weight > 10 * discarded:
                 break
-        state = dmrg.mps()
+        state = dmrg.mps().truncated(_LABELLED_WEIGHT)
         correlation = state.correlations()
         energy = 1.5 * (couplings * correlation).sum()
         # Σ_ij σ_i·σ_j = 4 S(S + 1), and in a singlet each row of C sums to zero by itself.
