@@ -70,16 +70,19 @@ def join_world() -> Iterator[World]:
         variables |= {"GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback}
     if torch.cuda.is_available():
         torch.cuda.set_device(local_rank)
-    device, threads = default_device(), torch.get_num_threads()
+    device, threads, excepthook = default_device(), torch.get_num_threads(), sys.excepthook
     with environment(variables):
         if size > 1:
             torch.set_num_threads(min(threads, max(1, usable_cores() // int(os.environ.get("LOCAL_SIZE", 1)))))
         dist.init_process_group("nccl" if device.type == "cuda" else "gloo", store=store, rank=rank, world_size=size)
         try:
             yield World(rank, size, device)
+            if size > 1:  # a gloo thread that still holds a tensor when Python ends aborts the process
+                dist.barrier()
         finally:
             dist.destroy_process_group()
             torch.set_num_threads(threads)
+            sys.excepthook = excepthook  # torch's would put "[rank0]" before a notebook's every later error
 
 
 def start_ranks(size: int, job: str) -> None:

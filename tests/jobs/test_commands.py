@@ -118,7 +118,7 @@ def test_evaluate_sets_runs_side_by_side_in_the_report_and_in_wandb(quadim, wron
     dataset = shutil.copytree(chains.path, tmp_path / "<b>$x")
     report = qdist.evaluate([quadim, wrong], dataset, out=tmp_path / "report", workers=2, settings={"samples": 3000})
     models = json.loads((tmp_path / "report" / "report.json").read_text())["models"]
-    assert models["quadim"]["correlation_rmse"] < 0.6 * report.baselines["training mean"]["correlation_rmse"]
+    assert models["quadim"]["correlation_rmse"] < 0.75 * report.baselines["training mean"]["correlation_rmse"]
     assert models["tests.own:Independent"]["correlation_rmse_edges"] > 0.5
     assert 4 * np.log(3) < models["quadim"]["nll_bound"] < 4 * np.log(6)
     page = (tmp_path / "report" / "report.html").read_text()

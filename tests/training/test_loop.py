@@ -1,4 +1,6 @@
+import os
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -85,10 +87,13 @@ def test_weights_that_overfit_are_not_kept_and_a_lucky_early_checkpoint_is_not_e
     assert quadim.metrics[-1]["kept"]
 
 
-def test_adamw_alone_trains_too(chains, tmp_path):
+def test_adamw_alone_trains_too_and_leaves_the_process_as_it_was(chains, tmp_path):
     """DeepSpeed drops an optimizer's empty groups, as Muon's is here."""
+    excepthook, variables = sys.excepthook, dict(os.environ)
     weights = load_file(train(chains, tmp_path / "run", optimizer="adamw").path / "model.safetensors")
     assert weights["denoiser.output.weight"].abs().max() > 0
+    assert sys.excepthook is excepthook
+    assert not {"RANK", "WORLD_SIZE", "WANDB_SILENT"} & (set(os.environ) - set(variables))
 
 
 def test_a_loss_that_is_not_finite_stops_the_run(chains, tmp_path):
