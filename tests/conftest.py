@@ -10,6 +10,7 @@ from qdist.cli import main
 from qdist.pool import cluster
 
 os.environ["WANDB_MODE"] = "offline"  # whatever account the developer has
+os.environ["WANDB_ERROR_REPORTING"] = "false"  # also for the W&B command that reads runs back
 os.environ.pop("RAY_ADDRESS", None)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
