@@ -20,6 +20,7 @@ from qdist.shards.manifest import Block
 from qdist.shards.writer import BLOCK_SHOTS, MAX_SHOTS
 from qdist.training.runs import Run
 
+Item = TypeVar("Item")
 T = TypeVar("T")
 
 _SMALL_JOB_TOKENS = 200_000
@@ -126,11 +127,23 @@ def work_on_blocks(
     blocks: list[Block],
     workers: int | None,
 ) -> Generator[T, None, None]:
-    source = partial(ModelShots, run, conditions, settings)
-    if workers is None and sum(block.shots for block in blocks) * run.space.sites <= _SMALL_JOB_TOKENS:
-        yield from map(partial(work, source()), blocks)
+    small = sum(block.shots for block in blocks) * run.space.sites <= _SMALL_JOB_TOKENS
+    return map_with_model(partial(ModelShots, run, conditions, settings), work, blocks, workers, small=small)
+
+
+def map_with_model(
+    source: Callable[[], ModelShots],
+    work: Callable[[ModelShots, Item], T],
+    items: Sequence[Item],
+    workers: int | None,
+    *,
+    small: bool,
+) -> Generator[T, None, None]:
+    """On the pool or, for a `small` job that asks for no workers, in this process."""
+    if workers is None and small:
+        yield from map(partial(work, source()), items)
     else:
-        yield from map_on_pool(source, work, blocks, workers)
+        yield from map_on_pool(source, work, items, workers)
 
 
 def _running_sums(blocks: list[Block], tallies: Iterator[Tally]) -> Iterator[tuple[Block, Tally]]:

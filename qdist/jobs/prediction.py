@@ -9,8 +9,7 @@ from tqdm.auto import tqdm
 
 from qdist.errors import QdistError
 from qdist.formats.results import Results
-from qdist.jobs.drawing import DrawSettings, ModelShots, sampled_estimates
-from qdist.pool import map_on_pool
+from qdist.jobs.drawing import DrawSettings, ModelShots, map_with_model, sampled_estimates
 from qdist.schema.povm import MISSING
 from qdist.shadows.calibration import Calibration, calibrate, outside_training_range, with_model_error
 from qdist.shadows.ensembles import fit_spread_scale, scaled, summarise
@@ -103,15 +102,9 @@ class _Check:
 def _read_out(
     run: Run, conditions: np.ndarray, properties: Properties, settings: DrawSettings, workers: int | None
 ) -> Estimates:
-    source, work, rows = (
-        partial(ModelShots, run, conditions, settings),
-        partial(_summary, properties),
-        range(len(conditions)),
-    )
-    if workers is None and len(conditions) * run.space.sites <= _SMALL_JOB_SITES:
-        summaries = map(partial(work, source()), rows)
-    else:
-        summaries = map_on_pool(source, work, rows, workers)  # type: ignore[assignment]
+    source, rows = partial(ModelShots, run, conditions, settings), range(len(conditions))
+    small = len(conditions) * run.space.sites <= _SMALL_JOB_SITES
+    summaries = map_with_model(source, partial(_summary, properties), rows, workers, small=small)
     return stack(list(tqdm(summaries, desc="read out", total=len(rows), unit="state", delay=3)))
 
 
