@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from qdist.jobs.export import export
     from qdist.jobs.generate import generate
     from qdist.jobs.import_data import import_data
+    from qdist.jobs.mitigate import mitigate
     from qdist.jobs.predict import predict
     from qdist.jobs.run import run
     from qdist.jobs.sample import sample
@@ -29,6 +30,7 @@ __all__ = [
     "export",
     "generate",
     "import_data",
+    "mitigate",
     "predict",
     "run",
     "sample",

@@ -1,15 +1,17 @@
 """Files that appear whole or not at all, and arrays that load without pickle."""
 
 import gzip
+import json
 import os
 import uuid
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from tokenize import TokenError
-from typing import Any, BinaryIO
+from typing import IO, Any, BinaryIO
 
 import numpy as np
 
@@ -17,21 +19,23 @@ from qdist.errors import QdistError, first_line
 
 PARTIAL = ".partial"
 MAX_TEXT = 1 << 28
+MAX_LINE = 1 << 20
+MAX_ARRAYS = 4 << 30
 
 
 @contextmanager
 def atomic(path: Path) -> Iterator[BinaryIO]:
     """Write under another ending, and rename once every byte is on the disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{path.name}.{uuid.uuid4().hex[:8]}{PARTIAL}")
+    unfinished = path.with_name(f"{path.name}.{uuid.uuid4().hex[:8]}{PARTIAL}")
     try:
-        with partial.open("wb") as stream:
+        with unfinished.open("wb") as stream:
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
-        partial.replace(path)
+        unfinished.replace(path)
     finally:
-        partial.unlink(missing_ok=True)
+        unfinished.unlink(missing_ok=True)
 
 
 def write_file(path: Path, content: str | bytes) -> None:
@@ -44,34 +48,84 @@ def write_arrays(path: Path, arrays: dict[str, Any], *, compress: bool = False) 
         (np.savez_compressed if compress else np.savez)(stream, allow_pickle=False, **arrays)
 
 
-def read_arrays(path: Path, only: set[str] | None = None) -> dict[str, np.ndarray]:
-    """The arrays of an .npz by name, or that of an .npy under the name ''."""
+@contextmanager
+def array_faults(path: Path) -> Iterator[None]:
     try:
-        loaded = np.load(path, allow_pickle=False)
-        if isinstance(loaded, np.ndarray):
-            return {"": loaded}
-        with loaded:
-            return {key: np.asarray(loaded[key]) for key in loaded.files if only is None or key in only}
+        yield
     except FileNotFoundError:
         raise QdistError(f"{path} does not exist; check the path.") from None
-    except (ValueError, OSError, EOFError, MemoryError, TokenError, zipfile.BadZipFile, zlib.error) as error:
+    except (ValueError, OSError, EOFError, KeyError, MemoryError, TokenError, zipfile.BadZipFile, zlib.error) as error:
         reason = "it holds Python objects or text" if "pickle" in str(error) else first_line(error)
         raise QdistError(
             f"{path} is not a readable NumPy file ({reason}); save numeric arrays with np.save or np.savez."
         ) from error
 
 
-def read_text(path: Path) -> str:
+def read_arrays(path: Path, only: set[str] | None = None, *, names_only: bool = False) -> dict[str, np.ndarray]:
+    """The arrays of an .npz by name, or that of an .npy under the name ''."""
+    with array_faults(path):
+        loaded = np.load(path, allow_pickle=False, mmap_mode="r")
+        if isinstance(loaded, np.ndarray):
+            _check_unpacked(path, loaded.nbytes)
+            return {"": np.array(loaded)}
+        with loaded:
+            if names_only:
+                return dict.fromkeys(loaded.files, np.zeros(0))
+            wanted = [key for key in loaded.files if only is None or key in only]
+            _check_unpacked(path, sum(m.file_size for m in loaded.zip.infolist() if m.filename[:-4] in wanted))
+            return {key: np.asarray(loaded[key]) for key in wanted}
+
+
+def _check_unpacked(path: Path, size: int) -> None:
+    if size > MAX_ARRAYS:
+        raise QdistError(f"{path} unpacks to {size / 2**30:.1f} GB, past the limit of {MAX_ARRAYS >> 30}; split it.")
+
+
+@contextmanager
+def _text(path: Path) -> Iterator[IO[str]]:
     """UTF-8 text, unpacked first if the name ends with .gz."""
     try:
         with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding="utf-8-sig") as stream:
-            text = stream.read(MAX_TEXT + 1)
+            yield stream
     except FileNotFoundError:
         raise QdistError(f"{path} does not exist; check the path.") from None
     except UnicodeDecodeError:
         raise QdistError(f"{path} is not UTF-8 text; save it as UTF-8.") from None
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise QdistError(f"{path} is not a whole gzip file ({first_line(error)}); copy it again.") from None
-    if len(text) > MAX_TEXT:
-        raise QdistError(f"{path} is past the limit of {MAX_TEXT:,} characters for a text file; split it.")
+
+
+def read_text(path: Path) -> str:
+    with _text(path) as stream:
+        if path.stat().st_size > MAX_TEXT or len(text := stream.read(MAX_TEXT + 1)) > MAX_TEXT:
+            raise QdistError(f"{path} is past the limit of {MAX_TEXT:,} characters for a file of its kind; split it.")
     return text
+
+
+def read_start(path: Path) -> str:
+    with _text(path) as stream:
+        return stream.read(4096)
+
+
+def text_lines(path: Path) -> Iterator[str]:
+    """One at a time, for a file of any size."""
+    with _text(path) as stream:
+        for number, line in enumerate(iter(partial(stream.readline, MAX_LINE), ""), 1):
+            if len(line) == MAX_LINE:
+                raise QdistError(f"{path}, line {number} is longer than {MAX_LINE:,} characters; check its format.")
+            yield line
+
+
+def read_json(path: Path) -> Any:
+    def no_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(found := dict(pairs)) < len(pairs):
+            raise QdistError(f"{path} has a key twice in one object, and one would be lost; merge them.")
+        return found
+
+    try:
+        return json.loads(read_text(path), object_pairs_hook=no_repeats)
+    except (ValueError, RecursionError) as error:
+        where = f", line {error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
+        raise QdistError(
+            f"{path}{where} is not JSON ({getattr(error, 'msg', 'too deep')}); mend or remove it."
+        ) from None

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from qdist.errors import QdistError
 
@@ -16,6 +16,23 @@ class Settings(BaseModel):
     """Frozen, checked on construction, and stored as JSON."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _in_any_case(cls, given: Any) -> Any:
+        return in_case(cls, given) if isinstance(given, dict) else given
+
+
+def in_case(kind: type[BaseModel], given: Mapping[Any, Any]) -> dict[Any, Any]:
+    """With keys, and words from a fixed choice, in the letter case that `kind` has them in."""
+    fields, found = kind.model_fields, {}
+    for key, value in given.items():
+        if key not in fields and (close := [name for name in fields if name.lower() == str(key).lower()]):
+            key = key if close[0] in given else close[0]
+        if key in fields and isinstance(value, str) and value.lower() in get_args(fields[key].annotation):
+            value = value.lower()
+        found[key] = value
+    return found
 
 
 S = TypeVar("S", bound=Settings)
@@ -72,3 +89,8 @@ def _suggestion(kind: type[BaseModel], key: str, prefix: str) -> str:
 def stated(**flags: Any) -> dict[str, Any]:
     """Those flags that the user gave, as a layer of overrides."""
     return {name: value for name, value in flags.items() if value is not None}
+
+
+def defaults_of(kind: type[Settings]) -> dict[str, Any]:
+    """As JSON, of those settings that have one."""
+    return kind.model_construct().model_dump(mode="json", warnings=False)

@@ -16,6 +16,15 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 RECIPE = {"family": "heisenberg-chain", "sites": 4, "conditions": {"train": 24, "test": 4}, "shots": 400}
+OSCILLATOR = {
+    "family": "oscillator",
+    "hamiltonian": "kerr",
+    "rates": (0.3, 0.5, 0.7),
+    "cutoff": 14,
+    "grid": {"q": (-4, 4, 28), "p": (-4, 4, 28)},
+    "states": {"train": 8, "test": 3, "radius": 1, "named": ["fock 1"]},
+    "times": {"horizon": 0.4, "step": 0.1, "test_step": 0.4, "test_horizon": 0.8},
+}
 TINY = {"model": {"width": 32, "layers": 2, "heads": 2, "encoder_width": 8, "encoder_rounds": 2}}
 
 
@@ -42,8 +51,13 @@ def chains(pool, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def quadim(chains, tmp_path_factory):
-    training = {"train": {"steps": 600, "validate_every": 200, "learning_rate": 0.01}}
+    training = {"train": {"steps": 600, "validate_every": 200, "learning_rate": 0.01, "folds": 0}}
     return qdist.train(chains, out=tmp_path_factory.mktemp("quadim") / "run", model="quadim", settings=TINY | training)
+
+
+@pytest.fixture(scope="session")
+def kerr(pool, tmp_path_factory):
+    return qdist.generate(OSCILLATOR, out=tmp_path_factory.mktemp("kerr") / "dataset", workers=2)
 
 
 @pytest.fixture

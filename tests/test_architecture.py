@@ -11,7 +11,7 @@ LAYERS = [
     {"jobs"},
     {"pool", "training", "reports"},
     {"tracking", "models", "formats"},
-    {"shards", "spins"},
+    {"shards", "spins", "bosons"},
     {"mps", "shadows"},
     {"schema"},
 ]

@@ -35,7 +35,7 @@ def test_a_pages_examples_run_in_order(page, pool, tmp_path, monkeypatch):
                 assert main(words + ["--workers", "1"] * ("workers" in COMMANDS[words[0]][2])) == 0, line
 
 
-@pytest.mark.parametrize("module", ["qdist.schema.pauli", "qdist.spins.ground_state"])
+@pytest.mark.parametrize("module", ["qdist.schema.pauli", "qdist.schema.polynomial", "qdist.spins.ground_state"])
 def test_docstring_examples_hold(module):
     failed, attempted = doctest.testmod(import_module(module))
     assert attempted and not failed

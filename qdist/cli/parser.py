@@ -9,7 +9,18 @@ from qdist import __version__
 from qdist.errors import QdistError
 
 _FLAGS: dict[str, dict[str, Any]] = {
-    "conditions": {"metavar": "X.npy", "help": "an array with one row of conditions for each state"},
+    "conditions": {"metavar": "X.npy", "help": "a row for each state: an array, or a table with their names"},
+    "calibration": {"metavar": "FILE", "help": "shots of known bit strings, to correct readout error"},
+    "sweep": {"metavar": "h=0:2:41", "help": "predict along one condition"},
+    "plot": {"metavar": "FILE.png", "help": "draw the sweep, with error bands"},
+    "mutual": {"action": "append", "metavar": "0,1:2", "help": "two subsystems, for their Rényi-2 mutual information"},
+    "density": {"dest": "densities", "action": "append", "metavar": "0,1", "help": "for its reduced density matrix"},
+    "fidelity": {
+        "dest": "fidelities",
+        "action": "append",
+        "metavar": "STATE",
+        "help": "ghz, w, 010 or V.npy, then @0,1,2",
+    },
     "format": {"metavar": "NAME", "help": "the file format"},
     "given": {"metavar": "AC??G", "help": "condition on the tokens that this template fixes"},
     "per-site": {"action": "store_true", "help": "also score each site given all the others"},
@@ -19,7 +30,7 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "povm": {"metavar": "NAME", "help": "pauli6, tetrahedral, or a fixed basis such as Z"},
     "ranks": {"metavar": "N", "type": int, "help": "training processes on this machine (default: 1)"},
     "seed": {"metavar": "S", "type": int, "help": "of all random numbers (default: 0)"},
-    "shots": {"metavar": "M", "type": int, "help": "for each state"},
+    "shots": {"metavar": "M", "type": int, "help": "for each state, or each pixel"},
     "test-fraction": {"metavar": "F", "type": float, "help": "the last share of the conditions is the test split"},
     "workers": {"metavar": "N", "type": int, "help": "Ray actors (default: one a GPU, or else one a CPU)"},
     # A file keeps its place among the others as a Path.
@@ -28,20 +39,26 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "subsystem": {"dest": "subsystems", "action": "append", "metavar": "0,1,2", "help": "for its Rényi-2 entropy"},
     "subsystems": {"action": "append", "type": Path, "metavar": "FILE", "help": "one subsystem a line"},
 }
-_PROPERTIES = "observable observables subsystem subsystems overwrite"
+_PROPERTIES = "observable observables subsystem subsystems mutual density fidelity overwrite"
 
 # name: (what it does, positional arguments, flags, what --out is)
 COMMANDS = {
     "run": ("generate, train and evaluate", "recipe", "model workers ranks", "DIR"),
-    "generate": ("simulate a recipe's shots", "recipe", "conditions shots seed workers", "DATASET"),
-    "import": ("read other people's files", "paths+", "format test-fraction povm", "DATASET"),
+    "generate": ("simulate a recipe's shots or maps", "recipe", "conditions shots seed workers", "DATASET"),
+    "import": ("read other people's files", "paths+", "format test-fraction povm conditions calibration", "DATASET"),
     "export": ("write a dataset as one file", "dataset", "format overwrite", "FILE"),
     "verify": ("check every shard against the manifest", "dataset", "", None),
     "train": ("train a model on a dataset", "dataset", "model ranks", "RUN"),
     "sample": ("draw records from a trained model", "run", "conditions shots! template seed workers", "DATASET"),
     "estimate": ("classical shadows of a dataset", "dataset", _PROPERTIES, "FILE"),
-    "predict": ("a model's estimate, with model error", "run", f"conditions shots seed workers {_PROPERTIES}", "FILE"),
+    "predict": (
+        "a model's estimate, with model error",
+        "run",
+        f"conditions sweep plot shots seed workers {_PROPERTIES}",
+        "FILE",
+    ),
     "score": ("negative log-likelihood of each record", "run path", "format given per-site overwrite", "FILE"),
+    "mitigate": ("clean noisy Wigner maps", "run maps?", "model overwrite", "FILE"),
     "evaluate": ("compare runs on a dataset's test split", "runs+ dataset", "workers", "DIR"),
 }
 
@@ -79,8 +96,9 @@ def command_parser(command: str, *, optional: bool = False) -> argparse.Argument
         allow_abbrev=False,
     )
     for name in positionals.split():
-        several: dict[str, Any] = {"nargs": "+"} if name.endswith("+") else {"nargs": "?"} if optional else {}
-        parser.add_argument(name.rstrip("+"), metavar=name.removesuffix("s+").upper(), **several)
+        several: dict[str, Any] = {"nargs": "+"} if name.endswith("+") else {}
+        several = several or ({"nargs": "?"} if optional or name.endswith("?") else {})
+        parser.add_argument(name.rstrip("+?"), metavar=name.removesuffix("s+").rstrip("?").upper(), **several)
     for flag in flags.split():
         parser.add_argument(
             f"--{flag.rstrip('!')}", required=flag.endswith("!") and not optional, **_FLAGS[flag.rstrip("!")]

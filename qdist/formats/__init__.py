@@ -9,6 +9,11 @@ from qdist.formats.base import Format, Hints, Records
 
 FORMATS = {
     "npz": "qdist.formats.npz:Npz",
+    "pennylane": "qdist.formats.pennylane:PennyLane",
+    "counts": "qdist.formats.counts:Counts",
+    "qiskit": "qdist.formats.toolkits:Qiskit",
+    "mitiq": "qdist.formats.toolkits:Mitiq",
+    "huang": "qdist.formats.huang:Huang",
     "huang-lattice": "qdist.formats.huang_lattice:HuangLattice",
     "fasta": "qdist.formats.sequences:Fasta",
     "stockholm": "qdist.formats.sequences:Stockholm",
@@ -23,7 +28,7 @@ def recognise(paths: Sequence[Path]) -> str:
     """The name of the one format that all these files are in."""
     fitting = [name for name in FORMATS if all(map(format_named(name).recognises, paths))]
     if len(fitting) != 1:
-        raise QdistError(f"cannot tell the format of {paths[0]}; give --format, one of {', '.join(FORMATS)}.")
+        raise QdistError(f"cannot tell the format of {paths[0]}; give --format, one of {', '.join(FORMATS)}, wigner.")
     return fitting[0]
 
 

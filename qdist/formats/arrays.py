@@ -1,17 +1,20 @@
 """Named arrays as a result: a mapping in memory, and .npz, .json or .csv on disk."""
 
+import codecs
 import csv
-import io
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from qdist.errors import QdistError
-from qdist.files import write_arrays, write_file
+from qdist.files import atomic, write_arrays, write_file
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 ENDINGS = (".npz", ".json", ".csv")
 
@@ -44,9 +47,21 @@ class NamedArrays(Mapping[str, np.ndarray]):
         elif ending == ".json":
             write_file(path, json.dumps({name: _json_ready(array) for name, array in arrays.items()}, allow_nan=False))
         else:
-            text = io.StringIO()
-            csv.writer(text, lineterminator="\n").writerows(map(_no_formula, row) for row in self.table())
-            write_file(path, text.getvalue())
+            write_csv(path, self.table())
+
+    def to_pandas(self) -> "DataFrame":
+        """The table that a .csv file would hold."""
+        from pandas import DataFrame
+
+        header, *rows = self.table()
+        return DataFrame(rows, columns=header)
+
+
+def write_csv(path: Path, rows: Iterable[Sequence[Any]]) -> None:
+    with atomic(path) as stream:
+        csv.writer(codecs.getwriter("utf-8")(stream), lineterminator="\n").writerows(
+            map(_no_formula, row) for row in rows
+        )
 
 
 def check_ending(path: Path) -> str:
@@ -61,4 +76,6 @@ def _no_formula(cell: Any) -> Any:
 
 
 def _json_ready(array: np.ndarray) -> Any:
+    if array.dtype.kind == "c":
+        return {"real": _json_ready(array.real), "imaginary": _json_ready(array.imag)}
     return (np.where(~np.isfinite(array), None, array) if array.dtype.kind == "f" else array).tolist()  # type: ignore[call-overload]

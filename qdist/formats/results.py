@@ -28,15 +28,30 @@ class Results(NamedArrays):
     error_kind: ErrorKind
     notes: tuple[str, ...] = ()
 
+    def __post_init__(self) -> None:
+        """Each density matrix also stands by itself, as `density_0_1` (N, d, d), with a complex error."""
+        start = 0
+        for sites in self.properties.densities:
+            size, name = 2 ** len(sites), "_".join(map(str, ["density", *sites]))
+            for ending in ("", "_error"):
+                parts = self[f"density_entries{ending}"][:, start : start + 2 * size**2]
+                self.arrays[name + ending] = np.ascontiguousarray(parts).view(complex).reshape(-1, size, size)
+            start += 2 * size**2
+
+    def names(self) -> list[str]:
+        return list(self.properties.labels()) or value_names(self.arrays)
+
     def rows(self) -> Iterator[tuple[int, str, str, float, float]]:
         """(condition, property, what it is of, value, error), with each pair once."""
-        for name in value_names(self.arrays):
+        for name in self.names():
+            labels = self._labels(name)
             for condition, (values, errors) in enumerate(zip(self[name], self[f"{name}_error"], strict=True)):
-                for index, label in self._labels(name):
+                for index, label in labels:
                     yield condition, name, label, float(values[index]), float(errors[index])
 
     def about(self) -> dict[str, Any]:
         listed = {"observables": "observable_names", "entropies": "subsystems"}
+        listed |= {"mutual_information": "mutual_subsystems", "fidelities": "fidelity_targets"}
         return {
             "conditions": self.conditions,
             "condition_names": np.array(self.condition_names, str),
@@ -47,7 +62,7 @@ class Results(NamedArrays):
 
     def table(self) -> Iterator[list[Any]]:
         # With many conditions a row, such as all the couplings, only the row's number is repeated.
-        shown = len(self.condition_names) if len(self.condition_names) <= 8 else 0
+        shown = len(self.condition_names) if len(self.condition_names) <= 32 else 0
         flags = [name for name in ("outside_training_range",) if name in self]
         yield ["condition", *self.condition_names[:shown], "property", "of", "value", "error", "error_kind", *flags]
         for condition, *cells in self.rows():
@@ -56,25 +71,30 @@ class Results(NamedArrays):
 
     def __str__(self) -> str:
         lines = []
-        if self.properties.all_pairs or len(self.conditions) * len(self._labels(value_names(self.arrays)[0])) > 40:
-            for name in value_names(self.arrays):
+        if self.properties.all_pairs or len(self.conditions) * sum(map(len, self.properties.labels().values())) > 100:
+            for name in self.names():
                 errors = self[f"{name}_error"]
                 typical = np.median(errors[errors > 0]) if (errors > 0).any() else np.nan
                 lines.append(f"{name} {self[name].shape}: typical error {typical:.2g}")
         else:
             for condition, name, label, value, error in self.rows():
-                what = f"S2({label})" if name == "entropies" else f"<{label:.60}>"
-                lines.append(f"condition {condition}: {what} = {value:.5g} ± {error:.2g}")
-        if unknown := sum(int(np.isnan(self[name]).sum()) for name in value_names(self.arrays)):
+                values = zip(self.condition_names, self.conditions[condition], strict=True)
+                named = ", ".join(f"{key}={x:.6g}" for key, x in values) if len(self.condition_names) <= 4 else ""
+                where = f"condition {condition}" + f" ({named})" * bool(named)
+                lines.append(f"{where}: {spoken(name, label)} = {value:.5g} ± {error:.2g}")
+        if unknown := sum(int(np.isnan(self[name]).sum()) for name in self.names()):
             lines.append(f"{unknown:,} values are NaN: too few shots measured the bases that they need")
         return "\n".join([*lines, f"error bars: {_MEANING[self.error_kind]}", *self.notes])
 
     def _labels(self, name: str) -> list[tuple[Any, str]]:
-        if name == "observables":
-            return list(enumerate(map(str, self.properties.observables)))
-        if name == "entropies":
-            return [(n, " ".join(map(str, sites))) for n, sites in enumerate(self.properties.subsystems)]
+        if not self.properties.all_pairs:
+            return list(enumerate(self.properties.labels()[name]))
         sites = range(self[name].shape[1])
         if self[name].ndim == 2:
             return [(i, str(i)) for i in sites]
         return [((i, j), f"{i} {j}") for i in sites for j in sites[i + 1 :]]
+
+
+def spoken(name: str, label: str) -> str:
+    symbols = {"entropies": "S2({})", "mutual_information": "I2({})", "density_entries": "ρ {}", "fidelities": "F({})"}
+    return symbols.get(name, "<{}>").format(label[:60])

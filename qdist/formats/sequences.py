@@ -65,7 +65,7 @@ class Fasta(_Sequences):
     def write(self, path: Path, records: Records) -> None:
         if not (alphabet := records.space.alphabet):
             raise QdistError("FASTA holds sequences, and these records are shots of qubits; export them as .npz.")
-        rows = (record for group in records.records for record in group)
+        rows = (record for group in records.records for record in group[:])
         lines = (
             line
             for n, row in enumerate(rows)

@@ -8,12 +8,13 @@ from qdist.jobs.drawing import DrawSettings
 from qdist.jobs.estimate import shadows_of
 from qdist.jobs.prediction import make_prediction
 from qdist.reports.comparison import Comparison, ModelResult
+from qdist.reports.consistency import against_shots, verdict
 from qdist.reports.metrics import accuracy, error_budget, pairs, references, rms
 from qdist.reports.page import Page
 from qdist.reports.plots import draw
-from qdist.reports.state_plots import prediction_figure
+from qdist.reports.state_plots import prediction_figure, scatter_figure
 from qdist.shadows.estimator import ShadowEstimator
-from qdist.shadows.properties import Estimates, Properties
+from qdist.shadows.properties import Estimates, Properties, stack
 from qdist.shadows.streaming import estimate_each
 from qdist.shards.labels import read_labels
 from qdist.shards.reader import Dataset
@@ -38,11 +39,18 @@ def compare_state_models(
         baselines["test shots"] = accuracy(shadows, exact, geometry)
     sizes = [*(size for size in (100, 300, 1000, 3000, 10_000, 30_000, 100_000) if size < samples), samples]
     for name, run in runs.items():
-        results, by_samples = make_prediction(run, dataset.conditions[tested], Properties(), sizes, settings, workers)
+        model = run.load_model()
+        drawn = sizes if model.generates else []
+        results, by_samples = make_prediction(run, dataset.conditions[tested], Properties(), drawn, settings, workers)
         metrics = accuracy(results.arrays, against, geometry) | error_budget(results.arrays, shown, reference)
-        metrics |= {} if run.model_class.reads_out else {"samples": samples}
+        metrics |= against_shots(results.arrays, shadows)
+        if by_samples:
+            sampled = accuracy(by_samples[samples], against, geometry)
+            metrics |= {f"{key}_sampled": sampled[key] for key in sampled if key.endswith("rmse")} | {
+                "samples": samples
+            }
         curve = {size: rms(pairs(found[shown] - reference.values)) for size, found in by_samples.items()}
-        models[name] = ModelResult(metrics, results[shown], curve, results.notes)
+        models[name] = ModelResult(metrics, results[shown], curve, model.reads_out, results.notes)
     noise = rms(pairs(shadows[f"{shown}_error"]) * np.sqrt(dataset.shots("test")[tested])[:, None])
     comparison = Comparison(dataset.space, tested, shown, reference, noise, models, baselines)
     return Page(
@@ -52,6 +60,32 @@ def compare_state_models(
         baselines,
         {name: model.notes for name, model in models.items()},
         draw(lambda: prediction_figure(comparison), {name: run.metrics for name, run in runs.items()}),
+    )
+
+
+def check_on_own_holdout(runs: Mapping[str, Run], samples: int, settings: DrawSettings, workers: int | None) -> Page:
+    """For a dataset with no test split: each run, or each of its folds, against the shots that it held out."""
+    models, points = {}, {}
+    for name, run in runs.items():
+        rows, estimator = [], ShadowEstimator(run.space)
+        for fold in run.checks:
+            seen, sizes = fold.seen, [] if fold.load_model().reads_out else [samples]
+            results = make_prediction(fold, seen.held_conditions, Properties(), sizes, settings, workers)[0]
+            rows += [
+                ({key: results[key][n] for key in results}, estimator(shots))
+                for n, shots in enumerate(seen.held_records)
+            ]
+        predicted, measured = (stack(side) for side in zip(*rows, strict=True))
+        models[name], shown = against_shots(predicted, measured), next(iter(references({}, measured)))
+        points[name] = pairs(measured[shown]).ravel(), pairs(predicted[shown]).ravel()
+    return Page(
+        "This dataset has no test split, so each run is checked on shots that gave it no gradient. They also scale its "
+        "error bars, which makes this a milder check than a test split.",
+        [verdict(name, metrics) for name, metrics in models.items()],
+        models,
+        {},
+        {},
+        draw(lambda: scatter_figure(points), {name: run.metrics for name, run in runs.items()}),
     )
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -52,9 +53,20 @@ def evaluate(
 
 def check_fit_for_testing(runs: Sequence[Run], dataset: Dataset, settings: EvaluateSettings) -> None:
     tested = dataset.manifest.splits["test"]
+    own = (
+        not dataset.holds_maps
+        and not dataset.space.alphabet
+        and all(r.config.dataset_sha256 == dataset.sha256 for r in runs)
+    )
+    if not tested and own:
+        return
     if not tested:
         raise QdistError(f"{dataset.path} has no test split; import it with --test-fraction, or set conditions.test.")
     dataset.check(labels=True)
+    if dataset.holds_maps:
+        from qdist.jobs.compare_maps import check_unseen
+
+        return check_unseen(list(runs), dataset)
     space = dataset.space
     for run in runs:
         mine = run.load_model(settings.sampler, settings.sites).space
@@ -85,8 +97,9 @@ def check_fit_for_testing(runs: Sequence[Run], dataset: Dataset, settings: Evalu
 def report_on(
     runs: Sequence[Run], dataset: Dataset, name: str, folder: Path, settings: EvaluateSettings, workers: int | None
 ) -> Report:
-    from qdist.jobs.compare_sequences import compare_sequence_models  # these bring matplotlib
-    from qdist.jobs.compare_states import compare_state_models
+    from qdist.jobs.compare_maps import compare_map_models  # these bring matplotlib
+    from qdist.jobs.compare_sequences import compare_sequence_models
+    from qdist.jobs.compare_states import check_on_own_holdout, compare_state_models
 
     inputs = {"dataset_sha256": dataset.sha256, "weights_sha256": [run.weights_sha256 for run in runs]}
     inputs |= settings.model_dump()
@@ -98,16 +111,21 @@ def report_on(
         return Report.open(folder)
 
     named = _named(runs)
-    compare = compare_sequence_models if dataset.space.alphabet else compare_state_models
-    with cluster(workers):  # once for all the runs
-        page = compare(named, dataset, settings.samples, settings, workers)
+    if dataset.holds_maps:
+        page = compare_map_models(named, dataset)
+    elif not dataset.shards("test"):
+        page = check_on_own_holdout(named, settings.samples, settings, workers)
+    else:
+        compare = compare_sequence_models if dataset.space.alphabet else compare_state_models
+        with cluster(workers) if any(run.model_class.generates for run in runs) else nullcontext():  # once for all
+            page = compare(named, dataset, settings.samples, settings, workers)
     for label, run in named.items():
-        model = run.load_model(sites=settings.sites)
-        page.models[label] |= _likelihood(model, dataset, settings.seed)
-        page.models[label] |= {
-            "parameters": sum(p.numel() for p in model.parameters()),
-            "training_seconds": run.metrics[-1]["seconds"],
-        }
+        model = run.load_map_model() if dataset.holds_maps else run.load_model(sites=settings.sites)
+        if not dataset.holds_maps and dataset.shards("test"):
+            page.models[label] |= _likelihood(run.load_model(sites=settings.sites), dataset, settings.seed)
+        if parameters := sum(p.numel() for p in model.parameters()):
+            page.models[label]["parameters"] = parameters
+        page.models[label]["training_seconds"] = run.seconds
     with track(folder, "evaluate", inputs) as tracker:
         tracker.results(page.models | page.baselines, page.plots)
     return write_report(folder, name, page, inputs)

@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 
 from qdist.errors import QdistError
 from qdist.files import PARTIAL, write_file
+from qdist.settings import Overrides
 
 PathLike = str | os.PathLike[str]
 STAMP = "job.json"
@@ -44,10 +45,12 @@ class OutputFolder:
 
     path: Path
     identity: Mapping[str, Any]
+    implied: Mapping[str, Any]
+    """What a stamp means where it is silent, as one is that was written before a setting existed."""
 
     @classmethod
-    def checked(cls, out: PathLike, identity: Mapping[str, Any]) -> "OutputFolder":
-        folder = cls(output_path(out), json.loads(json.dumps(identity)))
+    def checked(cls, out: PathLike, identity: Mapping[str, Any], implied: Overrides | None = None) -> "OutputFolder":
+        folder = cls(output_path(out), *json.loads(json.dumps([identity, implied or {}])))
         folder._refuse_if_occupied()
         return folder
 
@@ -85,18 +88,22 @@ class OutputFolder:
         if self.path.is_dir() and all(f.name == _LOCK or f.name.startswith(f"{STAMP}.") for f in self.path.iterdir()):
             return
         try:
-            change = _difference(json.loads((self.path / STAMP).read_bytes()), self.identity)
+            change = _difference(json.loads((self.path / STAMP).read_bytes()), self.identity, self.implied)
         except (OSError, ValueError):
             raise QdistError(f"--out {self.path} is occupied by other files; choose a new or empty folder.") from None
         if change:
             raise QdistError(f"--out {self.path} holds another job ({change}); choose another --out, or remove it.")
 
 
-def _difference(there: Any, here: Any, key: str = "") -> str | None:
+def _difference(there: Any, here: Any, implied: Any, key: str = "") -> str | None:
     if there == here:
         return None
     if isinstance(there, dict) and isinstance(here, dict):
-        changes = (_difference(there.get(k), here.get(k), f"{key}.{k}".lstrip(".")) for k in here | there)
+        implied = implied if isinstance(implied, dict) else {}
+        changes = (
+            _difference(there.get(k, implied.get(k)), here.get(k), implied.get(k), f"{key}.{k}".lstrip("."))
+            for k in here | there
+        )
         return next(filter(None, changes), None)
     if key.endswith("sha256"):
         return f"its {key.removesuffix('_sha256').replace('_', ' ')} is not the same"

@@ -1,13 +1,17 @@
 """`qdist predict`: properties of states that nobody prepared."""
 
+from collections.abc import Sequence
+from typing import Any
+
 from pydantic import Field
 
+from qdist.errors import QdistError
 from qdist.formats.results import Results
-from qdist.jobs.conditions import Conditions, read_conditions
+from qdist.jobs.conditions import Conditions, read_conditions, swept
 from qdist.jobs.drawing import DrawSettings
-from qdist.jobs.outputs import PathLike
-from qdist.jobs.prediction import make_prediction
-from qdist.jobs.requests import Observables, Subsystems, requested, results_file
+from qdist.jobs.outputs import PathLike, output_file
+from qdist.jobs.prediction import make_prediction, measured_along
+from qdist.jobs.requests import Observables, Parts, Subsystems, requested, results_file
 from qdist.settings import Overrides, check, stated
 from qdist.training.runs import Run
 
@@ -25,19 +29,38 @@ def predict(
     out: PathLike | None = None,
     observables: Observables = (),
     subsystems: Subsystems = (),
+    mutual: Parts = (),
+    densities: Sequence[str | Sequence[int]] = (),
+    fidelities: Any = (),
+    sweep: str | None = None,
+    plot: PathLike | None = None,
     seed: int | None = None,
     workers: int | None = None,
     overwrite: bool = False,
     settings: Overrides | None = None,
 ) -> Results:
-    """The model's best estimate for each row of `conditions`, with errors that include the model's own."""
+    """The model's best estimate for each row of `conditions`, with errors that include the model's own.
+
+    A `sweep` such as 'field=0:2:41' makes the rows, and `plot` draws the results along it.
+    """
     chosen, trained = check(PredictSettings, settings, stated(shots=shots, seed=seed)), Run.open(run)
     space = trained.space.resized(chosen.sites or trained.space.sites)
-    rows = read_conditions(conditions, space)
-    properties = requested(observables, subsystems, space.sites)
+    rows, column = swept(sweep, conditions, space) if sweep else (read_conditions(conditions, space), 0)
+    properties = requested(observables, subsystems, mutual, densities, fidelities, space.sites)
     path = results_file(out, overwrite)
-    sizes = [] if trained.model_class.reads_out else [chosen.shots]
+    picture = output_file(plot, overwrite) if plot else None
+    if picture and (not sweep or properties.all_pairs or picture.suffix.lower() not in (".png", ".svg", ".pdf")):
+        raise QdistError(
+            "--plot needs a .png, .svg or .pdf file, a --sweep, and named properties such as --observable."
+        )
+    sizes = [] if trained.load_model(chosen.sampler).reads_out else [chosen.shots]
     results, _ = make_prediction(trained, rows, properties, sizes, chosen, workers)
     if path:
         results.write(path)
+    if picture:
+        from qdist.reports.sweep_plot import write_sweep  # it brings matplotlib
+
+        write_sweep(
+            picture, results, column, measured_along(trained, rows, properties) if space == trained.space else None
+        )
     return results

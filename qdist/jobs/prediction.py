@@ -33,7 +33,8 @@ def make_prediction(
 
     A model with no exact read-out predicts from the last of those.
     """
-    space, seen = run.load_model(settings.sampler, settings.sites).space, run.seen
+    model, seen = run.load_model(settings.sampler, settings.sites), run.seen
+    space = model.space
     estimator = ShadowEstimator(space, properties)
     resized = space.sites != run.space.sites
     undetermined = {} if resized else _undetermined(seen, estimator)
@@ -42,9 +43,10 @@ def make_prediction(
         found = sampled_estimates(run, conditions, [sizes] * len(conditions), estimator, settings, workers)
         by_samples = {size: stack([row[n] for row in found]) for n, size in enumerate(sizes)}
     # Shots of one chain length can check a property of another only through the pairs.
-    check = _Check(run, seen, Properties() if resized else properties, settings)
-    if run.model_class.reads_out:
-        predicted, calibration = check.ensemble(_read_out(run, conditions, properties, settings, workers))
+    check = _Check(run, Properties() if resized else properties, settings)
+    if model.reads_out:
+        predicted = _read_out(run, conditions, properties, settings, workers)
+        predicted, calibration = check.ensemble(predicted) if model.members > 1 else (predicted, check.single())
     else:
         last = by_samples[sizes[-1]]
         try:
@@ -55,7 +57,7 @@ def make_prediction(
         calibration = check.samples(sizes[-1], workers)
 
     outside = outside_training_range(run.space, seen.conditions, space, conditions)
-    if not seen.held_whole:  # nothing has shown how the model does on a state that it never saw
+    if not check.held[0][1].held_whole:  # nothing has shown how the model does on a state that it never saw
         outside[[resized or not np.isclose(seen.conditions, row).all(1).any() for row in conditions]] = 1
     arrays = with_model_error(predicted, calibration, outside, space, properties)
     for name, mask in undetermined.items():
@@ -67,36 +69,55 @@ def make_prediction(
     return Results(arrays, conditions, names, properties, "sampling and model", notes), by_samples
 
 
-class _Check:
-    """The model against the shots that its training held out."""
+def measured_along(run: Run, sweep: np.ndarray, properties: Properties) -> Results | None:
+    """What the shots that the run holds say, of those conditions that lie on the sweep's line."""
+    fixed, moved = np.ptp(sweep, 0) == 0, np.ptp(sweep, 0) > 0
+    held = [pair for fold in run.checks for pair in zip(fold.seen.held_conditions, fold.seen.held_records, strict=True)]
+    held = [
+        (row, shots)
+        for row, shots in held
+        if np.allclose(row[fixed], sweep[0, fixed]) and moved.any() and np.ptp(row[moved]) == 0
+    ]
+    if not held:
+        return None
+    estimates = stack([ShadowEstimator(run.space, properties)(shots) for _, shots in held])
+    return Results(
+        estimates, np.array([row for row, _ in held]), run.space.geometry.condition_names, properties, "statistical"
+    )
 
-    def __init__(self, run: Run, seen: Seen, properties: Properties, settings: DrawSettings) -> None:
-        self.run, self.seen, self.properties = run, seen, properties
+
+class _Check:
+    """The model, or those of its folds, against the shots that their training held out."""
+
+    def __init__(self, run: Run, properties: Properties, settings: DrawSettings) -> None:
+        self.space, self.held, self.properties = run.space, [(fold, fold.seen) for fold in run.checks], properties
         self.settings = settings.model_copy(update={"sites": None, "seed": settings.seed + 1})
 
     def samples(self, drawn: int, workers: int | None) -> Calibration:
-        # Twice the held-out shots in samples adds little to their noise.
-        sizes = [[min(2 * len(records), max(drawn, 1000))] for records in self.seen.held_records]
-        estimator = ShadowEstimator(self.run.space, self.properties)
-        found = sampled_estimates(self.run, self.seen.held_conditions, sizes, estimator, self.settings, workers)
-        predicted = stack([row[0] for row in found])
-        return calibrate(predicted, self._measured(self.properties), self.run.space, self.properties)
+        estimator, found = ShadowEstimator(self.space, self.properties), []
+        for run, seen in self.held:
+            # Twice the held-out shots in samples adds little to their noise.
+            sizes = [[min(2 * len(records), max(drawn, 1000))] for records in seen.held_records]
+            found += sampled_estimates(run, seen.held_conditions, sizes, estimator, self.settings, workers)
+        return calibrate(stack([row[0] for row in found]), self._measured(self.properties), self.space, self.properties)
+
+    def single(self) -> Calibration:
+        return calibrate(*self._both(self.properties), self.space, self.properties)
 
     def ensemble(self, summary: Estimates) -> tuple[Estimates, Calibration]:
         """The summary with its spread scaled, and any error that the spread does not show."""
-        both = {
-            properties: (
-                _read_out(self.run, self.seen.held_conditions, properties, self.settings, None),
-                self._measured(properties),
-            )
-            for properties in {Properties(), self.properties}
-        }
+        both = {properties: self._both(properties) for properties in {Properties(), self.properties}}
         scale, (predicted, measured) = fit_spread_scale(*both[Properties()]), both[self.properties]
-        rest = calibrate(scaled(predicted, scale), measured, self.run.space, self.properties, only_if_clear=True)
+        rest = calibrate(scaled(predicted, scale), measured, self.space, self.properties, only_if_clear=True)
         return scaled(summary, scale), replace(rest, resolved=scale.resolved)
 
+    def _both(self, properties: Properties) -> tuple[Estimates, Estimates]:
+        parts = [_read_out(run, seen.held_conditions, properties, self.settings, None) for run, seen in self.held]
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}, self._measured(properties)
+
     def _measured(self, properties: Properties) -> Estimates:
-        return stack(list(map(ShadowEstimator(self.run.space, properties), self.seen.held_records)))
+        estimator = ShadowEstimator(self.space, properties)
+        return stack([estimator(records) for _, seen in self.held for records in seen.held_records])
 
 
 def _read_out(

@@ -1,6 +1,7 @@
 """Finding and reading recipe files."""
 
 import os
+import re
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from qdist.settings import Overrides, merge
 
 RUN_KEYS = ("model_name", "model", "train", "evaluate")
 """What a recipe may say for `qdist run`, beyond the simulation."""
+_TITLE = re.compile(r"\A([^:={\n]*\n)+")
 
 
 def shipped_recipes() -> dict[str, Path]:
@@ -31,7 +33,9 @@ def read_recipe(recipe: PathLike | Overrides) -> tuple[dict[str, Any], dict[str,
         if not path.is_file():
             raise unknown("recipe", name, shipped, ", or give the path of a YAML file")
         try:
-            recipe = yaml.safe_load(read_text(path))
+            recipe = yaml.safe_load(
+                _TITLE.sub(lambda title: "\n" * title[0].count("\n"), read_text(path).expandtabs(2))
+            )
         except yaml.YAMLError as error:
             mark = getattr(error, "problem_mark", None)
             where = f", line {mark.line + 1}" if mark else ""
@@ -44,5 +48,5 @@ def read_recipe(recipe: PathLike | Overrides) -> tuple[dict[str, Any], dict[str,
 
 
 def split_keys(settings: Overrides | None) -> tuple[dict[str, Any], dict[str, Any]]:
-    given = merge(settings)
+    given = merge({k.lower() if str(k).lower() in ("family", *RUN_KEYS) else k: v for k, v in (settings or {}).items()})
     return {k: v for k, v in given.items() if k not in RUN_KEYS}, {k: v for k, v in given.items() if k in RUN_KEYS}

@@ -2,15 +2,15 @@
 
 from typing import Any
 
+from qdist.bosons.recipe import MapRecipe
 from qdist.errors import QdistError
 from qdist.jobs.evaluate import EvaluateSettings, check_fit_for_testing, report_on
-from qdist.jobs.generate import Generation
-from qdist.jobs.outputs import OutputFolder, PathLike
+from qdist.jobs.generate import Generation, resolve_recipe
+from qdist.jobs.outputs import OutputFolder, PathLike, output_path
 from qdist.jobs.recipes import read_recipe, split_keys
-from qdist.jobs.train import TrainSettings, check_ranks, resolve, train
+from qdist.jobs.train import TrainSettings, check_ranks, implied_settings, resolve, train
 from qdist.reports.page import Report
 from qdist.settings import Overrides, check, merge, stated
-from qdist.spins.recipe import Recipe
 
 
 class RunSettings(TrainSettings):
@@ -32,16 +32,17 @@ def run(
     if model and model.lower() != advice.get("model_name", model.lower()):  # the recipe's tuning is for another model
         advice = {"evaluate": advice.get("evaluate", {})}
     given = merge(advice, overrides, stated(model_name=model))
-    chosen, resolved = check(RunSettings, given), Recipe.of(simulation, changes, elsewhere=RunSettings)
+    chosen, resolved = check(RunSettings, given), resolve_recipe(simulation, changes, elsewhere=RunSettings)
     training_keys: dict[str, Any] = {key: given[key] for key in TrainSettings.model_fields if key in given}
 
     # Every setting is checked before the first file is written.
-    draws, shots = resolved.experiment.conditions, resolved.experiment.shots
-    if not (draws.train and draws.test and resolved.space.geometry.conditions):
-        raise QdistError(
-            "a run needs conditions for training and for testing; set conditions.train and conditions.test."
-        )
-    name, model_settings, training = resolve(resolved.space, draws.train * shots, chosen.model_name, training_keys)
+    generation = Generation.checked(resolved, None, output_path(out) / "dataset")
+    shots = {s: sum(b.shots for p in generation.plans if p.split == s for b in p.blocks) for s in ("train", "test")}
+    if not all(shots.values()):
+        key = "states" if isinstance(resolved, MapRecipe) else "conditions"
+        raise QdistError(f"a run needs {key} for training and for testing; set {key}.train and {key}.test.")
+    states = len({block.condition for plan in generation.plans if plan.split == "train" for block in plan.blocks})
+    name, model_settings, training = resolve(resolved.space, shots["train"], states, chosen.model_name, training_keys)
     if chosen.evaluate.sampler:
         check(type(model_settings), model_settings.model_dump(), {"sampler": chosen.evaluate.sampler})
     check_ranks(ranks)
@@ -51,8 +52,8 @@ def run(
         "model_name": name,
         "model": model_settings.model_dump(mode="json"),
     }
-    folder = OutputFolder.checked(out, identity | {"train": training.model_dump(exclude={"steps"})})
-    generation = Generation.checked(resolved, None, folder.path / "dataset")
+    identity["train"] = training.model_dump(exclude={"steps"})
+    folder = OutputFolder.checked(out, identity, implied_settings(model_settings))
 
     with folder.claimed() as path:
         dataset = generation.run(workers)

@@ -41,6 +41,7 @@ def sample(
     fixed = None if chosen.template is None else space.template(chosen.template)
     source = partial(ModelShots, trained, rows, chosen, fixed, chosen.order)
     model = trained.load_model(chosen.sampler, chosen.sites)  # whatever is refused, is before the folder is made
+    model.require_generative()
     if fixed is not None or chosen.order:
         model.distribution(rows[0]).check_sites(chosen.order)
     plans = plan_shards([shots] * len(rows), [0] * len(rows), space.sites, max(1, len(rows) * shots >> 17))

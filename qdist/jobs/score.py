@@ -53,6 +53,7 @@ def score(
         results_file(out, overwrite),
     )
     model, space = trained.load_model(), trained.space
+    model.require_generative()
     if model.likelihood_name is None:
         raise QdistError(f"{trained.config.model_name} has no likelihood; score with born or transformer.")
     evidence = None if chosen.given is None else space.template(chosen.given, "--given")
@@ -89,7 +90,11 @@ def negative_log_likelihoods(
     from qdist.training.batches import Groups
 
     groups, device = Groups.cut([(0, records)], min(len(records), 512), rng), default_device()
-    return groups.each(model.to(device).negative_log_likelihood, conditions[None], device).cpu().numpy()
+    return (
+        groups.each(model.to(device).negative_log_likelihood, lambda some: some.batch(conditions[None], device))
+        .cpu()
+        .numpy()
+    )
 
 
 def _read(
@@ -102,7 +107,15 @@ def _read(
         blocks: Iterator[tuple[int, np.ndarray]] = ((block.condition, records) for block, records in dataset.blocks())
     else:
         _, data = read_files([Path(source).expanduser()], format, Hints(space=space))
-        found, conditions, names, blocks = data.space, data.conditions, data.names, enumerate(data.records)
+        found, conditions, names, blocks = (
+            data.space,
+            data.conditions,
+            data.names,
+            ((n, shots[:]) for n, shots in enumerate(data.records)),
+        )
+    given, wanted = found.geometry.condition_names, space.geometry.condition_names
+    if sorted(given) == sorted(wanted):
+        conditions = conditions[:, [given.index(name) for name in wanted]]
     if (found.sites, found.vocabulary) != (space.sites, space.vocabulary):
         raise QdistError(
             f"the records have {found.sites} sites with {found.vocabulary}, and the run {space.sites} with "

@@ -20,7 +20,7 @@ from qdist.shards.writer import ShardPlan, write_dataset, write_shard
 class ShotSource(Protocol):
     conditions: np.ndarray
 
-    def shots(self, condition: int, start: int, count: int) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    def shots(self, condition: int, start: int, count: int) -> tuple[Any, dict[str, np.ndarray]]:
         """Records (count, L) of one condition from its shot `start` on, and its labels if there are any."""
 
 

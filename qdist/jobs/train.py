@@ -11,11 +11,13 @@ from qdist.jobs.outputs import OutputFolder, PathLike
 from qdist.models import default_model, model_class
 from qdist.schema.povm import MISSING
 from qdist.schema.space import RecordSpace
-from qdist.settings import Overrides, Settings, check
+from qdist.settings import Overrides, Settings, check, defaults_of
 from qdist.shards.reader import Dataset
-from qdist.training.holdout import Holdout
+from qdist.training.holdout import FEW_CONDITIONS, Holdout, distinct_states
 from qdist.training.runs import CHECKPOINT, RUN, Run, RunConfig, read_tensors
 from qdist.training.settings import Training
+
+_CROSS_VALIDATED = 40
 
 
 class TrainSettings(Settings):
@@ -37,32 +39,38 @@ def train(
     Under a launcher such as `deepspeed` every rank makes this call; otherwise it starts `ranks` itself.
     """
     data = Dataset.open(dataset)
-    name, model_settings, training = resolve(data.space, int(data.shots("train").sum()), model, settings)
+    space, states = data.manifest.space, distinct_states(data)[1].max() + 1
+    name, model_settings, training = resolve(space, int(data.shots("train").sum()), states, model, settings)
     config = RunConfig(
         model_name=name,
         model=model_settings.model_dump(mode="json"),
         train=training,
-        space=data.space,
+        space=space,
         dataset_sha256=data.sha256,
         shard_sha256=tuple(shard.sha256 for shard in data.shards("train")),
     )
     identity = config.model_dump(
-        mode="json", exclude={"format_version": True, "space": True, "shard_sha256": True, "train": {"steps"}}
+        mode="json",
+        exclude={"format_version": True, "space": True, "shard_sha256": True, "fold": True, "train": {"steps"}},
     )
     folder = OutputFolder.checked(
-        out, {"command": "train", **identity, "model_source_sha256": source_hash(model_class(name, data.space))}
+        out,
+        {"command": "train", **identity, "model_source_sha256": source_hash(config.model_class)},
+        implied_settings(model_settings),
     )
     check_ranks(ranks)
     if _is_finished(folder, training.steps):
         return Run.open(folder.path)
-    Holdout.choose(data, training.validation, training.seed)  # its refusals should come before the folder is made
-    if not model_class(name, data.space).takes_missing and any(
-        MISSING in records for _, records in data.blocks("train")
+    Holdout.of(data, training)  # its refusals should come before the folder is made
+    if (
+        not data.holds_maps
+        and not config.model_class.takes_missing
+        and any(MISSING in records for _, records in data.blocks("train"))
     ):
         raise QdistError(f"{data.path} has missing tokens, which {name} cannot train on; drop those shots.")
     data.check("train")
 
-    from qdist.training.loop import fit
+    from qdist.training.fitting import fit
     from qdist.training.ranks import join_world, launched_ranks, start_ranks
 
     if (ranks or 1) > 1 and not launched_ranks():
@@ -77,7 +85,7 @@ def train(
 
 
 def resolve(
-    space: RecordSpace, shots: int, model: str | None, settings: Overrides | None
+    space: Any, shots: int, states: int, model: str | None, settings: Overrides | None
 ) -> tuple[str, Settings, Training]:
     """The model's name, its settings and those of the training, with every default filled in."""
     name = model or default_model(space)
@@ -85,12 +93,20 @@ def resolve(
     kind = model_class(name, space)
     given = check(TrainSettings, settings)
     model_settings = check(kind.settings_type, kind.defaults(space, shots, given.model), given.model, prefix="model.")
-    defaults = kind.training_defaults(space, model_settings, shots)
+    defaults = dict(kind.training_defaults(space, model_settings, shots))
+    # Holding some of few conditions out for good would cost accuracy, and still say little of the error.
+    fewest = FEW_CONDITIONS if kind.learns_by_gradient else 2 * FEW_CONDITIONS
+    if isinstance(space, RecordSpace) and fewest <= states <= _CROSS_VALIDATED:
+        defaults["folds"] = 3
     return (
         name,
         model_settings,
         check(Training, defaults, given.train.model_dump(exclude_unset=True), prefix="train."),
     )
+
+
+def implied_settings(model_settings: Settings) -> Overrides:
+    return {"model": defaults_of(type(model_settings)), "train": defaults_of(Training)}
 
 
 def check_ranks(ranks: int | None) -> None:

@@ -16,6 +16,9 @@ def verify(dataset: PathLike | Dataset, *, settings: Overrides | None = None) ->
     for stray in sorted({path.name for path in data.path.glob("*.tar")} - {shard.name for shard in data.shards()}):
         raise QdistError(f"{data.path / stray} is not in the manifest; move it out of the dataset.")
     for shard in tqdm(data.shards(), desc="verify", unit="shard", delay=3):
+        if data.holds_maps:
+            list(data.read_maps(shard))
+            continue
         for block, records in data.read(shard):
             data.space.check_records(records, f"{data.path / shard.name}, block {block.key},")
     return data

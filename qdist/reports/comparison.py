@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from qdist.reports.consistency import verdict
 from qdist.reports.metrics import Reference
 from qdist.reports.page import number
 from qdist.schema.space import RecordSpace
@@ -15,6 +16,7 @@ class ModelResult:
     values: np.ndarray
     """The shown property of each test condition (N, L, L)."""
     error_by_samples: dict[int, float]
+    read_out: bool
     notes: tuple[str, ...]
 
 
@@ -60,6 +62,7 @@ class Comparison:
             if self.headline in row
         ]:
             found.append(" ".join(others))
+        found += [verdict(name, model.metrics) for name, model in self.models.items()]
         if not self.reference.exact:
             found.append(
                 "This dataset has no exact values, so errors are taken against the test shots and include their noise."

@@ -61,6 +61,7 @@ def error_budget(estimates: Estimates, name: str, reference: Reference) -> dict[
             budget[f"{name}_model_error"] = float(np.sqrt(max(rms(difference) ** 2 - sampling**2, 0)))
     if reference.exact:
         known = np.isfinite(difference)
+        budget[f"{name}_rmse_spread"] = float(np.std([rms(row) for row in difference]))
         budget[f"{name}_coverage"] = (
             float((np.abs(difference[known]) <= 2 * bars[known]).mean()) if known.any() else np.nan
         )

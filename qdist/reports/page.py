@@ -4,7 +4,7 @@ import base64
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,19 @@ _MEANINGS = {
     "nll_bound": "an upper bound on the negative log-likelihood of a test record, in nats",
     "site_probability_rmse": "of the single-site probabilities of the model's samples, against the test sequences'",
     "pair_correlation_rmse": "the same for Pearson correlations of two letters at two sites",
+    "rmse_sampled": "the same from plain samples, whose shot noise it includes",
+    "rmse_spread": "its standard deviation from one unseen state to another",
+    "held_out_chi_square": "squared difference from held-out shots, over both error bars; about 1 if right",
+    "held_out_chi_square_limit": "the most that chance explains",
+    "held_out_model_error": "the model's own error, at the upper end of what those shots allow",
+    "held_out_shot_noise": "the error of those shots' raw shadows",
+    "similarity": "mean cosine between the mitigated and the clean map; blind to scale",
+    "similarity_worst": "the lowest of those",
+    "l1_error": "∫|mitigated − clean|",
+    "integral": "of the mitigated map; a little of a large state lies outside the grid",
+    "fidelity": "of the mitigated state with the ideal one",
+    "flagged": "the share of maps marked as unfamiliar, or as having lost their fringes",
+    "wigner_coverage": "the share of pixels with |W| > 0.01 that lie within two error bars",
     "parameters": "trained numbers",
     "samples": "drawn for each state",
     "training_seconds": "in the training loop",
@@ -67,24 +80,28 @@ class Page:
 
 def write_report(folder: Path, title: str, page: Page, inputs: Any) -> Report:
     """`inputs` is what the figures follow from; report.json is written last."""
+    models, baselines = ({name: _finite(row) for name, row in table.items()} for table in (page.models, page.baselines))
+    write_page(folder, title, replace(page, models=models, baselines=baselines))
+    content = {"models": models, "baselines": baselines, "notes": page.notes, "inputs": inputs}
+    write_file(folder / REPORT, json.dumps(content, indent=1))
+    return Report(folder, models, baselines)
+
+
+def write_page(folder: Path, title: str, page: Page) -> None:
     from jinja2 import Environment, PackageLoader
 
-    models, baselines = ({name: _finite(row) for name, row in table.items()} for table in (page.models, page.baselines))
     environment = Environment(loader=PackageLoader("qdist.reports", "."), autoescape=True)
     environment.filters["number"] = number
-    metrics = dict.fromkeys(metric for row in (models | baselines).values() for metric in row)
+    metrics = dict.fromkeys(metric for row in (page.models | page.baselines).values() for metric in row)
     html = environment.get_template("page.html").render(
         title=title,
         page=page,
-        models=models,
-        baselines=baselines,
+        models=page.models,
+        baselines=page.baselines,
         metrics={m: _MEANINGS.get(m) or _MEANINGS.get(m.removeprefix("two_").partition("_")[2], "") for m in metrics},
         plots={name: base64.b64encode(png).decode() for name, png in page.plots.items()},
     )
     write_file(folder / PAGE, html)
-    content = {"models": models, "baselines": baselines, "notes": page.notes, "inputs": inputs}
-    write_file(folder / REPORT, json.dumps(content, indent=1))
-    return Report(folder, models, baselines)
 
 
 def _finite(metrics: Mapping[str, float]) -> dict[str, float]:

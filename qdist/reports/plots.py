@@ -9,12 +9,13 @@ from matplotlib.figure import Figure
 
 History = list[dict[str, float]]
 MOST_POINTS = 20_000
-_STYLE: Any = {"text.parse_math": False, "font.size": 10, "axes.spines.top": False, "axes.spines.right": False}
+STYLE: Any = {"text.parse_math": False, "font.size": 10, "axes.spines.top": False, "axes.spines.right": False}
 
 
 def draw(prediction: Callable[[], Figure], histories: Mapping[str, History]) -> dict[str, bytes]:
-    with rc_context(_STYLE):
-        return {"prediction": _png(prediction()), "training": _png(_training(histories))}
+    with rc_context(STYLE):
+        stepped = {name: history for name, history in histories.items() if len(history) > 1}
+        return {"prediction": _png(prediction())} | ({"training": _png(_training(stepped))} if stepped else {})
 
 
 def _training(histories: Mapping[str, History]) -> Figure:

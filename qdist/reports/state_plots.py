@@ -1,5 +1,7 @@
 """Predicted properties of states, beside the reference."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
@@ -17,7 +19,10 @@ def prediction_figure(comparison: Comparison) -> Figure:
     top, bottom = map(figure.add_subfigure, (grid[0], grid[1]))
     _maps(comparison, top)
     left, right = bottom.subplots(1, 2)
-    _scatter(comparison, left)
+    truth, exact = pairs(comparison.reference.values).ravel(), comparison.reference.exact
+    points = {name: (truth, pairs(model.values).ravel()) for name, model in comparison.models.items()}
+    title = f"All pairs of {len(comparison.conditions)} unseen states"
+    _scatter(points, left, "exact" if exact else "from the test shots", title)
     _error_by_samples(comparison, right)
     return figure
 
@@ -46,23 +51,30 @@ def _maps(comparison: Comparison, figure: SubFigure) -> None:
     )
 
 
-def _scatter(comparison: Comparison, axis: Axes) -> None:
-    truth = pairs(comparison.reference.values).ravel()
-    every = 1 + len(truth) // MOST_POINTS
+def scatter_figure(points: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> Figure:
+    figure = Figure((10.5, 4.5), layout="constrained")
+    _scatter(points, figure.subplots(), "from the held-out shots", "Two-site averages of all pairs")
+    return figure
+
+
+def _scatter(points: Mapping[str, tuple[np.ndarray, np.ndarray]], axis: Axes, xlabel: str, title: str) -> None:
     axis.axline((0, 0), slope=1, color="0.6", linewidth=1)
-    for name, model in comparison.models.items():
-        axis.plot(truth[::every], pairs(model.values).ravel()[::every], ".", markersize=3, alpha=0.5, label=f" {name}")
-    xlabel = "exact" if comparison.reference.exact else "from the test shots"
-    axis.set(title=f"All pairs of {len(comparison.conditions)} unseen states", xlabel=xlabel, ylabel="predicted")
+    for name, (reference, predicted) in points.items():
+        every = 1 + len(reference) // MOST_POINTS
+        axis.plot(reference[::every], predicted[::every], ".", markersize=3, alpha=0.5, label=f" {name}")
+    axis.set(title=title, xlabel=xlabel, ylabel="predicted")
     axis.legend(frameon=False, markerscale=3)
 
 
 def _error_by_samples(comparison: Comparison, axis: Axes) -> None:
-    sizes = np.array(sorted({size for model in comparison.models.values() for size in model.error_by_samples}))
-    for name, model in comparison.models.items():
-        (line,) = axis.plot(*zip(*model.error_by_samples.items(), strict=True), "o-", label=f" {name}, sampled")
-        if "samples" not in model.metrics:
-            axis.axhline(model.metrics[comparison.headline], color=line.get_color(), label=f" {name}, read out exactly")
+    sizes = np.array(sorted({100, 10_000}.union(*(model.error_by_samples for model in comparison.models.values()))))
+    for number, (name, model) in enumerate(comparison.models.items()):
+        if model.error_by_samples:
+            axis.plot(
+                *zip(*model.error_by_samples.items(), strict=True), f"C{number % 10}o-", label=f" {name}, sampled"
+            )
+        if model.read_out:
+            axis.axhline(model.metrics[comparison.headline], color=f"C{number % 10}", label=f" {name}, read out")
     axis.plot(
         sizes, comparison.noise_of_one_shot / np.sqrt(sizes), "k--", label=" shot-noise floor (a perfect sampler)"
     )

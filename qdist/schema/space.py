@@ -1,13 +1,16 @@
 """Everything that says what a dataset's records and conditions mean."""
 
-from typing import Any
+from itertools import zip_longest
+from typing import Any, Self
 
 import numpy as np
+from pydantic import Field, model_validator
 
 from qdist.errors import QdistError
 from qdist.schema.alphabet import Alphabet
 from qdist.schema.geometry import Geometry
 from qdist.schema.povm import MISSING, Povm
+from qdist.schema.readout import Readout
 from qdist.schema.symmetries import Symmetry
 from qdist.settings import Settings
 
@@ -17,6 +20,22 @@ class RecordSpace(Settings):
     """What a token is: an outcome on a qubit, or a letter."""
     geometry: Geometry
     symmetries: tuple[Symmetry, ...] = ()
+    readout: Readout | None = Field(None, exclude_if=lambda readout: readout is None)
+    """Tokens are stored as they were read. Whatever interprets them undoes this."""
+
+    @model_validator(mode="after")
+    def _is_calibrated_throughout(self) -> Self:
+        if self.readout and not (self.is_pauli and len(self.readout.shots) == self.sites):
+            raise ValueError(
+                f"the calibration is of {len(self.readout.shots)} qubits measured in Pauli bases, and the records of "
+                f"{self.sites} with {self.vocabulary}; give one that fits"
+            )
+        return self
+
+    def components(self) -> np.ndarray:
+        """Pauli components (L, K, 4) of the effect of each token as it is read."""
+        ideal = self.povm.site_components(self.sites)
+        return self.readout.confusion() @ ideal if self.readout else ideal
 
     @property
     def sites(self) -> int:
@@ -62,7 +81,7 @@ class RecordSpace(Settings):
                 f"sites={sites} has another total spin than the {self.sites} sites trained on; "
                 f"give an {'odd' if self.sites % 2 else 'even'} number."
             )
-        return self.model_copy(update={"geometry": self.geometry.resized_chain(sites)})
+        return self.model_copy(update={"geometry": self.geometry.resized_chain(sites), "readout": None})
 
     def check_conditions(self, values: Any, source: str) -> np.ndarray:
         """`values` as conditions (N, p). A flat list is one row, or one column where p = 1."""
@@ -85,8 +104,8 @@ class RecordSpace(Settings):
             )
         return conditions.astype(np.float64)
 
-    def check_records(self, records: np.ndarray, source: str) -> np.ndarray:
-        """`records` (..., L) as uint8 tokens of this POVM."""
+    def check_records(self, records: np.ndarray, source: str, first: tuple[int, ...] = ()) -> np.ndarray:
+        """`records` (..., L) as uint8 tokens of this POVM. `first` is their place in a larger array."""
         if records.dtype.kind not in "fiub":
             raise QdistError(f"{source} holds {records.dtype} values; tokens must be whole numbers.")
         valid = (records >= 0) & (records < self.tokens)
@@ -98,9 +117,14 @@ class RecordSpace(Settings):
         valid |= records == MISSING
         if not valid.all():
             index = tuple(int(i) for i in np.unravel_index(valid.argmin(), valid.shape))
-            allowed = "2·basis + bit for that site's basis" if basis else f"0 to {self.tokens - 1}"
+            place = tuple(map(sum, zip_longest(index, first, fillvalue=0)))
+            allowed = (
+                "2·basis + bit for that site's basis (for plain 0s and 1s state one=-1 or one=1)"
+                if basis
+                else f"0 to {self.tokens - 1}"
+            )
             raise QdistError(
-                f"{source} has the token {records[index]:g} at index {index}; with {self.vocabulary} "
+                f"{source} has the token {records[index]:g} at index {place}; with {self.vocabulary} "
                 f"tokens must be {allowed}, or {MISSING} where one is missing."
             )
         return records.astype(np.uint8, copy=False)

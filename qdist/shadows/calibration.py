@@ -71,6 +71,9 @@ def with_model_error(
         else:  # checked through the pairs alone: the worst of those, for each unit of range
             worst = max(v.max() / half_range(key, properties) ** 2 for key, v in calibration.variances.items())
             known = known + worst * half_range(name, properties) ** 2
+        if space.readout:  # the model and the held-out shots were corrected alike, so their difference hides this
+            doubt = np.square(space.readout.uncertainty).sum(1).mean()
+            known = known + 2 * doubt * (predicted[name] ** 2 + half_range(name, properties) ** 2 / 4) * (known > 1e-20)
         distance = np.minimum(outside, 1).reshape(-1, *[1] * classes.ndim)
         ignorance = (distance**2 * half_range(name, properties)) ** 2 * (known > 1e-20)
         widened[f"{name}_error"] = np.sqrt(known * (1 + 8 * distance) + ignorance)
@@ -85,7 +88,13 @@ def half_range(name: str, properties: Properties) -> np.ndarray:
         )
     if name == "entropies":
         return np.log(2) / 2 * np.array([len(subsystem) for subsystem in properties.subsystems])
-    return np.array({"correlation": 2 / 3, "renyi2": np.log(2), "purity": 3 / 8}.get(name, 1.0))
+    if name == "mutual_information":
+        return np.log(2) * np.array([min(map(len, parts)) for parts in properties.mutual])
+    return np.array(
+        {"density_entries": 0.25, "fidelities": 0.5, "correlation": 2 / 3, "renyi2": np.log(2), "purity": 3 / 8}.get(
+            name, 1.0
+        )
+    )
 
 
 def outside_training_range(

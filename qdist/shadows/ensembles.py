@@ -26,6 +26,9 @@ def summarise(members: Estimates) -> Estimates:
     """The mean of an ensemble's values (E, …), with their spread as the error."""
     summary: Estimates = {}
     for name, values in members.items():
+        if len(values) == 1:
+            summary |= {name: values[0], f"{name}_error": np.zeros_like(values[0])}
+            continue
         variance, freedom = values.var(0, ddof=1), len(values) - 1
         if variance.ndim == 2:  # neighbouring pairs err alike, which steadies a variance from few members
             diagonal = np.diag(variance)

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import Field, ValidationError
 
 from qdist.errors import QdistError
+from qdist.schema.maps import MapSpace
 from qdist.schema.space import RecordSpace
 from qdist.settings import Settings
 
@@ -22,7 +23,10 @@ LABELS = ("energy", "correlation", "renyi2", "density")
 
 
 class Block(Settings):
-    """One WebDataset sample: `shots` shots of one condition, from its shot number `start` on."""
+    """One WebDataset sample: `shots` shots of one condition, from its shot number `start` on.
+
+    For maps a condition is an initial state, and a shot is one time, at all loss rates.
+    """
 
     condition: int = Field(ge=0)
     start: int = Field(ge=0)
@@ -45,16 +49,18 @@ class Shard(Settings):
 
 class Manifest(Settings):
     format_version: int = FORMAT_VERSION
-    kind: Literal["records"] = "records"
+    kind: Literal["records", "maps"] = "records"
     origin: Origin
     recipe: dict[str, Any]
     """The resolved recipe of a simulation, or what the records were imported or drawn from."""
     seed: int | None
-    space: RecordSpace
+    space: RecordSpace | MapSpace
     conditions_sha256: str
     splits: dict[Split, tuple[int, ...]]
     """The conditions that have shots in each split."""
     shards: tuple[Shard, ...]
+    notes: tuple[str, ...] = ()
+    """What its maker should know of it."""
 
 
 def labels_path(folder: Path, shard_name: str) -> Path:

@@ -3,7 +3,7 @@
 import hashlib
 import io
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from qdist.errors import QdistError
 from qdist.files import read_arrays
+from qdist.schema.maps import Maps, MapSpace
 from qdist.schema.space import RecordSpace
 from qdist.shards.manifest import (
     CONDITIONS,
@@ -25,6 +26,7 @@ from qdist.shards.manifest import (
     read_versioned,
 )
 
+Layout = dict[str, tuple[tuple[int, ...], type]]
 REMEDY = "restore it from a copy, or repeat the command that made the dataset"
 
 
@@ -52,12 +54,24 @@ class Dataset:
 
     @property
     def space(self) -> RecordSpace:
+        if isinstance(self.manifest.space, MapSpace):
+            raise QdistError(f"{self.path} holds Wigner maps, not shots; use it with train, mitigate or evaluate.")
+        return self.manifest.space
+
+    @property
+    def holds_maps(self) -> bool:
+        return isinstance(self.manifest.space, MapSpace)
+
+    @property
+    def map_space(self) -> MapSpace:
+        if isinstance(self.manifest.space, RecordSpace):
+            raise QdistError(f"{self.path} holds records, not Wigner maps; give a dataset or a file of maps.")
         return self.manifest.space
 
     @property
     def sha256(self) -> str:
         """A fingerprint of the shots, their conditions and their meaning; labels do not count."""
-        parts = [self.space.model_dump_json(), *(f"{s.name} {s.sha256}" for s in self.manifest.shards)]
+        parts = [self.manifest.space.model_dump_json(), *(f"{s.name} {s.sha256}" for s in self.manifest.shards)]
         return hashlib.sha256("\n".join(parts).encode()).hexdigest()
 
     def shards(self, split: Split | None = None) -> list[Shard]:
@@ -77,6 +91,38 @@ class Dataset:
             yield from self.read(shard)
 
     def read(self, shard: Shard) -> Iterator[tuple[Block, np.ndarray]]:
+        sites = self.space.sites
+        for block, arrays in self._read(shard, lambda block: {"records": ((block.shots, sites), np.uint8)}):
+            yield block, arrays["records"]
+
+    def read_maps(self, shard: Shard) -> Iterator[tuple[Block, dict[str, np.ndarray]]]:
+        """Each block's `noisy` (B, R, P, Q), `tau` and `time` (B,) and, of fiducial pairs, `reference` (P, Q)."""
+        space = self.map_space
+
+        def layout(block: Block) -> Layout:
+            maps: dict[str, tuple[int, ...]] = {"noisy": (block.shots, max(1, len(space.rates)), *space.grid.shape)}
+            maps |= {"reference": space.grid.shape} if self.has_references(shard.split) else {}
+            times: Layout = dict.fromkeys(["tau", "time"], ((block.shots,), np.float64))
+            return {name: (shape, np.float32) for name, shape in maps.items()} | times
+
+        return self._read(shard, layout)
+
+    def maps(self, split: Split) -> tuple[Maps, dict[str, np.ndarray]]:
+        """A whole split in memory, with each row's `state`, `time` and, of fiducial pairs, `reference`."""
+        space, parts = self.map_space, []
+        for block, arrays in (pair for shard in self.shards(split) for pair in self.read_maps(shard)):
+            if "reference" in arrays:
+                arrays["reference"] = np.broadcast_to(arrays["reference"], (block.shots, *space.grid.shape))
+            parts.append(arrays | {"state": np.full(block.shots, block.condition)})
+        if not parts:
+            raise QdistError(f"{self.path} has no {split} split; choose the other, or another dataset.")
+        joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return Maps(space, joined.pop("noisy"), joined.pop("tau"), "reference" in joined), joined
+
+    def has_references(self, split: Split) -> bool:
+        return split == "train" or bool(self.manifest.recipe.get("pairs"))
+
+    def _read(self, shard: Shard, layout: Callable[[Block], Layout]) -> Iterator[tuple[Block, dict[str, np.ndarray]]]:
         from webdataset.tariterators import group_by_keys, tar_file_expander  # slow to import: it brings torch
 
         path = self.path / shard.name
@@ -87,11 +133,11 @@ class Dataset:
         samples = group_by_keys(tar_file_expander([{"url": shard.name, "stream": io.BytesIO(content)}]))
         try:
             for block, sample in zip(shard.blocks, samples, strict=True):
-                records = np.load(io.BytesIO(sample["records.npy"]), allow_pickle=False)
-                expected = (block.key, (block.shots, self.space.sites), np.uint8)
-                if (sample["__key__"], records.shape, records.dtype) != expected:
+                expected = layout(block)
+                arrays = {name: np.load(io.BytesIO(sample[f"{name}.npy"]), allow_pickle=False) for name in expected}
+                if sample["__key__"] != block.key or {n: (a.shape, a.dtype) for n, a in arrays.items()} != expected:
                     raise ValueError(block.key)
-                yield block, records
+                yield block, arrays
         except (ValueError, KeyError) as error:
             raise QdistError(f"{path} does not hold the blocks that the manifest lists; {REMEDY}.") from error
 
@@ -103,6 +149,15 @@ class Dataset:
             raise QdistError(f"{faults[0]}{more}; {REMEDY}.")
 
     def __str__(self) -> str:
+        if self.holds_maps:
+            what = {"train": "fiducial pairs", "test": "sets of test maps"}
+            counts = [
+                f"{self.shots(s).sum():,} {what[s]} of {len(ids):,} states"
+                for s, ids in self.manifest.splits.items()
+                if ids
+            ]
+            about = f"{self.path}: {self.manifest.origin} {self.map_space}"
+            return "\n  ".join([about, "; ".join(counts), *self.manifest.notes])
         space, conditions = self.space, self.space.geometry.conditions
         splits = [
             f"{split}: {self.shots(split).sum():,} records" + (f" of {len(ids):,} conditions" if conditions else "")
@@ -113,9 +168,11 @@ class Dataset:
         if conditions:
             local = sum(bool(condition.sites) for condition in conditions)
             lines.append(f"values in a condition: {len(conditions)}, with {local} tied to a site or an edge")
+            spans = zip(space.geometry.condition_names, self.conditions.min(0), self.conditions.max(0), strict=True)
+            lines += [f"  {name}: {low:.6g} to {high:.6g}" for name, low, high in spans if len(conditions) <= 6]
         if not space.alphabet:
             lines.append(f"declared: {', '.join(space.symmetries) or 'no symmetry'}")
-        return "\n  ".join(lines)
+        return "\n  ".join([*lines, *self.manifest.notes])
 
 
 def damage(folder: Path, shard: Shard, *, labels: bool) -> str | None:

@@ -12,6 +12,7 @@ import numpy as np
 
 from qdist.errors import QdistError
 from qdist.files import atomic, write_arrays, write_file
+from qdist.schema.maps import MapSpace
 from qdist.schema.space import RecordSpace
 from qdist.shards.manifest import CONDITIONS, MANIFEST, Block, Manifest, Origin, Shard, Split, file_sha256, labels_path
 from qdist.shards.reader import Dataset, damage
@@ -44,33 +45,33 @@ def plan_shards(
             for condition, (count, offset) in enumerate(zip(counts, offsets, strict=True))
             for start in range(0, count, BLOCK_SHOTS)
         ]
-        plans += [
-            ShardPlan(f"{split}-{number:06d}.tar", split, tuple(blocks[first : first + size]))
-            for number, first in enumerate(range(0, len(blocks), size))
-        ]
+        plans += in_shards(split, blocks, size)
     return plans
+
+
+def in_shards(split: Split, blocks: Sequence[Block], size: int) -> list[ShardPlan]:
+    return [
+        ShardPlan(f"{split}-{number:06d}.tar", split, tuple(blocks[first : first + size]))
+        for number, first in enumerate(range(0, len(blocks), size))
+    ]
 
 
 def write_shard(
     folder: Path,
     plan: ShardPlan,
     conditions: np.ndarray,
-    draw: Callable[[Block], tuple[np.ndarray, dict[str, np.ndarray]]],
+    draw: Callable[[Block], tuple[np.ndarray | dict[str, np.ndarray], dict[str, np.ndarray]]],
 ) -> Shard:
-    """Write one shard. `draw` gives a block's records (M, L) and its condition's labels, if any."""
+    """`draw` gives a block's records (M, L), or its maps by name, and its condition's labels, if any."""
     from webdataset import TarWriter  # slow to import: it brings torch
 
     labelled: dict[int, dict[str, np.ndarray]] = {}
     with atomic(folder / plan.name) as stream, TarWriter(stream, encoder=False, mtime=0) as tar:
         for block in plan.blocks:
             records, labels = draw(block)
-            tar.write(
-                {
-                    "__key__": block.key,
-                    "records.npy": _npy(records),
-                    "conditions.npy": _npy(conditions[block.condition]),
-                }
-            )
+            arrays = records if isinstance(records, dict) else {"records": records}
+            arrays = arrays | {"conditions": conditions[block.condition]}
+            tar.write({"__key__": block.key} | {f"{name}.npy": _npy(array) for name, array in arrays.items()})
             if labels and block.start == 0:
                 labelled[block.condition] = labels
     if labelled:
@@ -94,11 +95,12 @@ def write_dataset(
     plans: Sequence[ShardPlan],
     write: Callable[[list[ShardPlan]], Iterable[Shard]],
     *,
-    space: RecordSpace,
+    space: RecordSpace | MapSpace,
     conditions: np.ndarray,
     origin: Origin,
     recipe: dict[str, Any],
     seed: int | None,
+    notes: Sequence[str] = (),
 ) -> Dataset:
     """Have `write` make the shards that are missing or damaged, then write the manifest last."""
     shards = {shard.name: shard for shard in _claimed_shards(folder) if not damage(folder, shard, labels=True)}
@@ -106,6 +108,8 @@ def write_dataset(
         shards |= {shard.name: shard for shard in write(missing)}
     _write_if_changed(folder / CONDITIONS, _npy(conditions))
     manifest = Manifest(
+        kind="maps" if isinstance(space, MapSpace) else "records",
+        notes=tuple(notes),
         origin=origin,
         recipe=recipe,
         seed=seed,
@@ -117,7 +121,9 @@ def write_dataset(
         },
         shards=tuple(shards[plan.name] for plan in plans),
     )
-    _write_if_changed(folder / MANIFEST, manifest.model_dump_json(indent=1).encode())
+    _write_if_changed(
+        folder / MANIFEST, manifest.model_dump_json(indent=1, exclude=set() if notes else {"notes"}).encode()
+    )
     shutil.rmtree(folder / _RECEIPTS, ignore_errors=True)
     return Dataset.open(folder)
 

@@ -8,6 +8,7 @@ from pydantic import Field
 from qdist.errors import QdistError
 from qdist.schema.pauli import PAULI
 from qdist.schema.povm import Povm
+from qdist.schema.readout import pauli_confusion
 from qdist.schema.symmetries import Symmetry
 from qdist.settings import Settings
 
@@ -38,8 +39,7 @@ class Noise(Settings):
     def _confusion(self, povm: Povm) -> np.ndarray:
         """P(token read | token), (K, K)."""
         if povm.is_pauli:
-            up, down = np.broadcast_to(self.readout, 2)
-            return np.kron(np.eye(3), [[1 - up, down], [up, 1 - down]])
+            return pauli_confusion(*np.broadcast_to(self.readout, 2))
         if isinstance(self.readout, tuple):
             raise QdistError(f"noise.readout as a pair needs Pauli records, not {povm} ones; give one number.")
         return np.where(np.eye(povm.outcomes), 1 - self.readout, self.readout / (povm.outcomes - 1))

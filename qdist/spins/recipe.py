@@ -11,7 +11,7 @@ from qdist.extensions import look_up
 from qdist.schema.povm import make_povm
 from qdist.schema.space import RecordSpace
 from qdist.seeds import Stream, stream
-from qdist.settings import Overrides, Settings, check, merge
+from qdist.settings import Overrides, Settings, check, in_case, merge
 from qdist.spins.families import FAMILIES, Family
 from qdist.spins.ground_state import Solver
 from qdist.spins.noise import Noise
@@ -52,9 +52,12 @@ class Recipe:
         """`elsewhere` has the command's other settings, which a misspelt key may have meant."""
         given = merge(*layers)
         if not isinstance(given.get("family"), str):
-            raise QdistError(f"the recipe names no family; add `family:` with one of {', '.join(FAMILIES)}.")
+            raise QdistError(
+                f"the recipe names no family; add `family:` with one of {', '.join(FAMILIES)}, oscillator."
+            )
         kind = look_up("family", given["family"], FAMILIES, Family)
         check(create_model("Recipe", __base__=(Experiment, kind, *filter(None, [elsewhere]))), given)
+        given = in_case(kind, in_case(Experiment, given))
         experiment = check(Experiment, {key: v for key, v in given.items() if key in Experiment.model_fields})
         family = check(kind, {key: v for key, v in given.items() if key in kind.model_fields})
         geometry = family.geometry()
@@ -68,7 +71,12 @@ class Recipe:
     def draw_conditions(self) -> tuple[np.ndarray, int]:
         """The conditions (N, p), and how many of them, the last ones, are for testing."""
         draws, kinds = self.experiment.conditions, [condition.kind for condition in self.space.geometry.conditions]
-        for kind in (*draws.ranges, *draws.test_ranges):
+        spelt = {kind.lower(): kind for kind in kinds}
+        usual, tested = (
+            {k if k in kinds else spelt.get(k.lower(), k): span for k, span in given.items()}
+            for given in (draws.ranges, draws.test_ranges)
+        )
+        for kind in (*usual, *tested):
             if kind not in kinds:
                 raise unknown("kind of condition", kind, set(kinds))
         if not kinds:
@@ -76,8 +84,8 @@ class Recipe:
         if not draws.train + draws.test:
             raise QdistError("conditions.train and conditions.test are both 0; ask for at least one state.")
         rows = []
-        for split, (count, changed) in enumerate([(draws.train, {}), (draws.test, draws.test_ranges)]):
-            ranges = {**self.family.ranges, **draws.ranges, **changed}
+        for split, (count, changed) in enumerate([(draws.train, {}), (draws.test, tested)]):
+            ranges = {**self.family.ranges, **usual, **changed}
             for kind in set(kinds) - set(ranges):
                 raise QdistError(f"the condition {kind!r} has no range; add conditions.ranges.{kind}=[low,high].")
             low, high = np.array([np.broadcast_to(ranges[kind], 2) for kind in kinds], float).T

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import count
+from typing import Any
 
 import numpy as np
 import torch
@@ -79,12 +80,12 @@ class Groups:
         )
         return batch, torch.from_numpy(real).to(device)
 
-    def each(self, per_shot: Callable[[Batch], Tensor], conditions: np.ndarray, device: torch.device) -> Tensor:
+    def each(self, per_shot: Callable[[Any], Tensor], load: "Callable[[Groups], tuple[Any, Tensor]]") -> Tensor:
         """A function (G, S) of the shots, as a flat list of the real ones. It takes no gradient."""
-        at_once, found = max(1, 512 // self.records.shape[1]), []
+        at_once, found = int(np.clip(512 // self.records.shape[1], 1, 64)), []
         with torch.no_grad():
             for start in range(0, len(self), at_once):
-                batch, real = self[start : start + at_once].batch(conditions, device)
+                batch, real = load(self[start : start + at_once])
                 found.append(per_shot(batch)[real].double())
         return torch.cat(found)
 
@@ -101,10 +102,22 @@ def global_batches(
 
     shards = dataset.shards("train")
     groups = [sum(-((holdout.held(b) - b.shots) // training.group) for b in shard.blocks) for shard in shards]
+    return shuffled_batches(shards, groups, window_bytes // dataset.space.sites, load, training, first_step)
+
+
+def shuffled_batches(
+    shards: Sequence[Shard],
+    groups: Sequence[int],
+    capacity: int,
+    load: Callable[[tuple[int, ...]], list[tuple[int, np.ndarray]]],
+    training: Training,
+    first_step: int,
+) -> Iterator[Groups]:
+    """The shards give so many `groups` each. `load` reads some, of up to `capacity` shots, for `Groups.cut`."""
     skip = first_step
     for epoch in count():
         order = stream(training.seed, Stream.SHUFFLE, epoch).permutation(np.flatnonzero(groups))
-        for number, window in enumerate(_windows(shards, order.tolist(), window_bytes // dataset.space.sites)):
+        for number, window in enumerate(_windows(shards, order.tolist(), capacity)):
             starts = range(0, sum(groups[shard] for shard in window), training.groups)
             if skip < len(starts):
                 rng = stream(training.seed, Stream.SHUFFLE, epoch, number)

@@ -10,7 +10,6 @@ from torch import Tensor, nn
 
 from qdist.devices import precision
 from qdist.environment import environment
-from qdist.models.records.base import Batch
 from qdist.training.ranks import World
 from qdist.training.settings import Training
 
@@ -22,8 +21,8 @@ class _Objective(nn.Module):
         super().__init__()
         self.model = model
 
-    def forward(self, batch: Batch, bfloat16: bool) -> Tensor:
-        with precision(batch.records.device, bfloat16):
+    def forward(self, batch: Any, device: torch.device, bfloat16: bool) -> Tensor:
+        with precision(device, bfloat16):
             return self.model.loss(batch)
 
 
@@ -41,7 +40,8 @@ def make_engine(model: nn.Module, optimizer: torch.optim.Optimizer, training: Tr
     # It keeps groups from an earlier run in this process, whose process group is closed.
     deepspeed.comm.comm.cdb = deepspeed.utils.groups._WORLD_GROUP = None
     config = {
-        "train_micro_batch_size_per_gpu": max(1, training.batch // world.size),
+        "train_micro_batch_size_per_gpu": max(1, training.batch // (world.size * training.accumulate)),
+        "gradient_accumulation_steps": training.accumulate,
         "gradient_clipping": training.clip,
         "zero_optimization": {"stage": 0},
         "steps_per_print": sys.maxsize,

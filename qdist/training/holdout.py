@@ -9,10 +9,23 @@ from qdist.errors import QdistError
 from qdist.seeds import Stream, stream
 from qdist.shards.manifest import Block
 from qdist.shards.reader import Dataset
+from qdist.training.settings import Training
 
 MAX_CONDITIONS = 64
 MAX_SHOTS = 20_000
-_FEW_CONDITIONS = 4
+FEW_CONDITIONS = 4
+
+
+def distinct_states(dataset: Dataset) -> tuple[np.ndarray, np.ndarray]:
+    """The training conditions, and which state each is. Rows with equal values are one, and must fall on one side."""
+    ids = np.array(dataset.manifest.splits["train"], int)
+    if not len(ids):
+        remedy = "import fiducial pairs" if dataset.holds_maps else "import it with a smaller --test-fraction"
+        raise QdistError(f"{dataset.path} has no training split; {remedy}.")
+    rows = dataset.conditions[ids]
+    return ids, np.unique(rows if dataset.holds_maps else dataset.space.comparable(rows), axis=0, return_inverse=True)[
+        1
+    ]
 
 
 @dataclass(frozen=True)
@@ -24,17 +37,34 @@ class Holdout:
     seed: int
 
     @classmethod
+    def of(cls, dataset: Dataset, training: Training, fold: int | None = None) -> "Holdout":
+        """For one fold of a cross-validation, or for the model that is kept."""
+        if not training.folds:
+            return cls.choose(dataset, training.validation, training.seed)
+        ids, state = distinct_states(dataset)
+        if dataset.holds_maps or not 2 <= training.folds <= state.max() + 1:
+            raise QdistError(
+                f"train.folds={training.folds} needs shots of at least so many conditions; give 0, or 2 or more."
+            )
+        if fold is None:  # the folds give the error bars, so these shots only guard against overfitting
+            return cls._of_shots(dataset, training.validation / 2, training.seed)
+        # In sorted order, so that along a sweep each held-out condition has its neighbours in training.
+        return cls(frozenset(ids[state % training.folds == fold].tolist()), 0.0, training.seed)
+
+    @classmethod
     def choose(cls, dataset: Dataset, fraction: float, seed: int) -> "Holdout":
-        ids = np.array(dataset.manifest.splits["train"], int)
-        if not len(ids):
-            raise QdistError(f"{dataset.path} has no training split; import it with a smaller --test-fraction.")
-        # Rows with equal values are one state, and must fall on one side.
-        _, state = np.unique(dataset.space.comparable(dataset.conditions[ids]), axis=0, return_inverse=True)
+        ids, state = distinct_states(dataset)
         states = state.max() + 1
-        if states >= _FEW_CONDITIONS:
+        if dataset.holds_maps and states < 2:
+            raise QdistError(f"{dataset.path} has pairs of one state, and none to hold out; give two or more.")
+        if states >= FEW_CONDITIONS or dataset.holds_maps:
             count = np.clip(round(fraction * states), 1, MAX_CONDITIONS)
             held = stream(seed, Stream.SPLIT).permutation(states)[:count]
             return cls(frozenset(ids[np.isin(state, held)].tolist()), 0.0, seed)
+        return cls._of_shots(dataset, fraction, seed)
+
+    @classmethod
+    def _of_shots(cls, dataset: Dataset, fraction: float, seed: int) -> "Holdout":
         holdout = cls(frozenset(), min(fraction, MAX_SHOTS / dataset.shots("train").sum()), seed)
         if not any(holdout.held(block) for shard in dataset.shards("train") for block in shard.blocks):
             raise QdistError(f"{dataset.path} has too few shots to hold any out; give each condition 10 or more.")

@@ -1,6 +1,5 @@
 """The training loop. It is the same for one rank or many, on CPUs or GPUs, and for every model."""
 
-import json
 import math
 import time
 from copy import deepcopy
@@ -13,49 +12,22 @@ from tqdm.auto import tqdm
 
 from qdist.devices import has_bfloat16
 from qdist.errors import QdistError
-from qdist.files import write_file
-from qdist.models import model_class
-from qdist.models.records.base import RecordModel
-from qdist.seeds import Stream, stream
-from qdist.shards.reader import Dataset
-from qdist.tracking import Tracker, track
-from qdist.training.batches import Groups, global_batches
-from qdist.training.checkpoints import TrainingState, serialise
+from qdist.models.base import Model
+from qdist.tracking import Tracker
+from qdist.training.batches import Groups
+from qdist.training.checkpoints import TrainingState
 from qdist.training.engine import make_engine
-from qdist.training.holdout import Holdout
+from qdist.training.feeds import Feed
 from qdist.training.optimizer import MuonAdamW, learning_rate
 from qdist.training.ranks import World
-from qdist.training.runs import METRICS, RUN, WEIGHTS, RunConfig, Seen
-
-_VALIDATION_GROUP = 128
+from qdist.training.settings import Training
 
 
-def fit(config: RunConfig, dataset: Dataset, out: Path, world: World) -> None:
-    """Train from the checkpoint in `out`, if there is one, to `config.train.steps`, and finish the run."""
-    with torch.random.fork_rng(devices=[]):
-        trainer = _Trainer(config, dataset, out, world)
-        logged = config.model_dump(mode="json", include={"model_name", "model", "train", "dataset_sha256"})
-        with track(out, "train", logged | {"ranks": world.size}, enabled=world.leads) as tracker:
-            trainer.run(tracker)
-    world.leader_does(trainer.finish)
-
-
-class _Trainer:
-    def __init__(self, config: RunConfig, dataset: Dataset, out: Path, world: World) -> None:
-        self.config, self.training, self.dataset, self.out, self.world = config, config.train, dataset, out, world
-        training = config.train
-        self.holdout = Holdout.choose(dataset, training.validation, training.seed)
-        self.held = self.holdout.gather(dataset)
-        size = min(_VALIDATION_GROUP, max(map(len, self.held.values())))
-        self.validation = Groups.cut(self.held.items(), size, stream(training.seed, Stream.NOISE))
-
-        torch.manual_seed(training.seed)
-        kind = model_class(config.model_name, config.space)
-        model = kind(config.space, kind.settings_type.model_validate(config.model))
-        trained_on = sorted(set(dataset.manifest.splits["train"]) - self.holdout.conditions)
-        model.prepare(dataset.conditions[trained_on], self.holdout.some_training_shots(dataset))
+class Trainer:
+    def __init__(self, model: Model, feed: Feed, training: Training, out: Path, world: World) -> None:
+        self.feed, self.training, self.out, self.world = feed, training, out, world
         model.to(world.device)
-        self.average: RecordModel = deepcopy(model).eval()
+        self.average: Any = deepcopy(model).eval()
         optimizer = MuonAdamW([p for p in model.parameters() if p.requires_grad], model.hidden_matrices(), training)
         self.state = TrainingState(model, self.average, optimizer)
         self.state.restore(out)
@@ -64,12 +36,12 @@ class _Trainer:
         self.bfloat16 = automatic or training.precision == "bfloat16"
         self.weights, self.averaged = tuple(model.parameters()), tuple(self.average.parameters())
 
-    def run(self, tracker: Tracker) -> None:
+    def run(self, tracker: Tracker, title: str) -> TrainingState:
         training, state = self.training, self.state
-        batches = global_batches(self.dataset, self.holdout, training, state.step)
+        batches = self.feed.batches(state.step)
         loss, shots, clock = torch.zeros((), device=self.world.device), 0, time.perf_counter()
         silent: Any = {} if self.world.leads else {"disable": True}
-        with tqdm(desc="train", total=training.steps, initial=state.step, unit="step", mininterval=1, **silent) as bar:
+        with tqdm(desc=title, total=training.steps, initial=state.step, unit="step", mininterval=1, **silent) as bar:
             for step, groups in zip(range(state.step + 1, training.steps + 1), batches, strict=False):
                 loss += self._step(step, groups)
                 shots += int(groups.shots.sum())
@@ -87,21 +59,25 @@ class _Trainer:
                 tracker.log(row)
                 bar.set_postfix({name: row[name] for name in ("loss", "validation_loss") if name in row}, refresh=False)
                 loss, shots, clock = torch.zeros_like(loss), 0, time.perf_counter()
+        return state
 
     def _step(self, step: int, groups: Groups) -> torch.Tensor:
         """Returns the summed loss of this rank's shots."""
         training, world = self.training, self.world
-        mine = groups.share(world.rank, world.size)
-        torch.manual_seed(int(mine.seeds[0]))  # for a model that draws from torch's own generator, as dropout does
-        batch, real = mine.batch(self.dataset.conditions, world.device)
         for group in self.state.optimizer.param_groups:
             group["lr"] = learning_rate(step - 1, training)
-        total = (self.engine(batch, self.bfloat16) * real).sum()
-        self.engine.backward(total * (world.size / groups.shots.sum()))  # the engine averages over the ranks
-        self.engine.step()
+        parts, total = world.size * training.accumulate, torch.zeros((), device=world.device)
+        for part in range(world.rank, parts, world.size):
+            mine = groups.share(part, parts)
+            torch.manual_seed(int(mine.seeds[0]))  # for a model that draws from torch's own generator, as dropout does
+            batch, real = self.feed.batch(mine, world.device)
+            loss = (self.engine(batch, world.device, self.bfloat16) * real).sum()
+            self.engine.backward(loss * (parts / groups.shots.sum()))  # the engine averages over the parts
+            self.engine.step()
+            total += loss.detach()
         with torch.no_grad():
             torch._foreach_lerp_(self.averaged, self.weights, 1 - min(training.average, step / (step + 9)))
-        return total.detach()
+        return total
 
     def _validate(self) -> dict[str, float]:
         """Keep the latest weights, unless they are clearly worse on the held-out shots than the best so far.
@@ -109,13 +85,13 @@ class _Trainer:
         Picking the lowest loss would often pick an early, lucky checkpoint. The shots and their noise are the same
         each time, so two checkpoints are compared shot by shot.
         """
-        state, world, groups = self.state, self.world, self.validation
+        state, world, groups = self.state, self.world, self.feed.validation
         for averaged, current in zip(self.average.buffers(), state.model.buffers(), strict=True):
             averaged.copy_(current)
         owner = torch.from_numpy(np.repeat(np.arange(len(groups)) % world.size, groups.shots)).to(world.device)
         losses = torch.zeros(len(owner), dtype=torch.float64, device=world.device)
         mine = groups.share(world.rank, world.size)
-        losses[owner == world.rank] = mine.each(self.average.loss, self.dataset.conditions, world.device)
+        losses[owner == world.rank] = mine.each(self.average.loss, lambda some: self.feed.batch(some, world.device))
         losses = world.sum(losses).cpu()
         excess = losses - state.lowest.get("losses", losses)
         if excess.mean() <= 0:
@@ -133,9 +109,3 @@ class _Trainer:
         self.state.history.append(row)
         if "validation_loss" in row and self.world.leads:
             self.state.save(self.out)
-
-    def finish(self) -> None:
-        Seen.of(self.dataset, self.held, bool(self.holdout.conditions)).save(self.out)
-        write_file(self.out / WEIGHTS, serialise(self.state.best))
-        write_file(self.out / METRICS, json.dumps(self.state.history))
-        write_file(self.out / RUN, self.config.model_dump_json(indent=1))

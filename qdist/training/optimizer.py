@@ -3,6 +3,7 @@
 torch.optim.Muon orthogonalises in bfloat16, one matrix at a time, which is slow on a CPU without that type.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -70,6 +71,7 @@ def _orthogonalise(matrices: Tensor) -> Tensor:
 
 
 def learning_rate(step: int, training: Training) -> float:
-    """A short warm-up, a plateau, and a straight decay over the second half."""
-    warm_up = min(100, training.steps / 10)
-    return training.learning_rate * min(1, (step + 1) / warm_up, 2 * (1 - step / training.steps))
+    """A short warm-up, a plateau, and a straight decay over the second half; or a cosine after the warm-up."""
+    warm_up, done = min(100, training.steps / 10), step / training.steps
+    decay = 2 * (1 - done) if training.schedule == "plateau" else (1 + math.cos(math.pi * done)) / 2
+    return training.learning_rate * min(1, (step + 1) / warm_up, decay)

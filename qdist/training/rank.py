@@ -9,7 +9,7 @@ from pathlib import Path
 
 from qdist.errors import QdistError
 from qdist.shards.reader import Dataset
-from qdist.training.loop import fit
+from qdist.training.fitting import fit
 from qdist.training.ranks import MEETING, join_world
 from qdist.training.runs import RunConfig
 

@@ -11,6 +11,7 @@ import numpy as np
 from qdist.errors import QdistError, first_line
 from qdist.files import read_arrays, write_arrays
 from qdist.models import model_class
+from qdist.schema.maps import MapSpace
 from qdist.schema.space import RecordSpace
 from qdist.settings import Overrides, Settings, check
 from qdist.shards.manifest import file_sha256, read_versioned
@@ -20,6 +21,7 @@ from qdist.training.settings import Training
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from qdist.models.maps.base import MapModel
     from qdist.models.records.base import RecordModel
 
 FORMAT_VERSION = 1
@@ -38,10 +40,23 @@ class RunConfig(Settings):
     model_name: str
     model: dict[str, Any]
     train: Training
-    space: RecordSpace
+    space: RecordSpace | MapSpace
     dataset_sha256: str
     shard_sha256: tuple[str, ...]
     """Of the training shards."""
+    fold: int | None = None
+
+    @property
+    def model_class(self) -> Any:
+        return model_class(self.model_name, self.space)
+
+    def make_model(self, changes: Overrides | None = None, space: RecordSpace | None = None) -> Any:
+        kind = self.model_class
+        return kind(space or self.space, check(kind.settings_type, self.model, changes))
+
+
+def fold_path(run: Path, fold: int) -> Path:
+    return run / "folds" / str(fold)
 
 
 @dataclass(frozen=True)
@@ -101,7 +116,24 @@ class Run:
 
     @property
     def space(self) -> RecordSpace:
+        if isinstance(self.config.space, MapSpace):
+            raise QdistError(f"{self.path} is a model of Wigner maps; use it with mitigate or evaluate.")
         return self.config.space
+
+    @property
+    def map_space(self) -> MapSpace:
+        if isinstance(self.config.space, RecordSpace):
+            raise QdistError(f"{self.path} is a model of records; train one on a dataset of Wigner maps.")
+        return self.config.space
+
+    @property
+    def checks(self) -> "list[Run]":
+        """The runs whose held-out shots show this one's error: its folds, or else itself."""
+        return [Run.open(fold_path(self.path, fold)) for fold in range(self.config.train.folds)] or [self]
+
+    @property
+    def seconds(self) -> float:
+        return sum(run.metrics[-1]["seconds"] for run in {r.path: r for r in (self, *self.checks)}.values())
 
     @property
     def seen(self) -> Seen:
@@ -122,12 +154,18 @@ class Run:
 
     def load_model(self, sampler: Overrides | None = None, sites: int | None = None) -> "RecordModel":
         """The model with its best validated weights, on the CPU; for a chain of another length if `sites` is given."""
-        kind, space = self.model_class, self.space.resized(sites or self.space.sites)
-        model = kind(space, check(kind.settings_type, self.config.model, {"sampler": sampler} if sampler else {}))
+        space = self.space.resized(sites or self.space.sites)
+        return self._with_weights(self.config.make_model({"sampler": sampler} if sampler else {}, space))
+
+    def load_map_model(self) -> "MapModel":
+        assert self.map_space
+        return self._with_weights(self.config.make_model())
+
+    def _with_weights(self, model: Any) -> Any:
         try:
             model.load_state_dict(read_tensors(self.path / WEIGHTS)[0])
         except RuntimeError as error:
-            if space.sites != self.space.sites:
+            if model.space != self.config.space:
                 raise QdistError(
                     f"{self.path} has weights for each of its {self.space.sites} sites; leave sites= out."
                 ) from None
@@ -137,10 +175,19 @@ class Run:
     def __str__(self) -> str:
         rows = self.metrics
         best = [row for row in rows if row.get("kept")][-1]
-        return (
-            f"{self.path}: {self.config.model_name}, {rows[-1]['step']:,} steps in {rows[-1]['seconds']:.0f} s\n"
-            f"  kept the weights of step {best['step']:,}, with validation loss {best['validation_loss']:.5f}"
-        )
+        lines = [
+            f"{self.path}: {self.config.model_name}, {rows[-1]['step']:,} steps in {rows[-1]['seconds']:.0f} s",
+            f"kept the weights of step {best['step']:,}, with validation loss {best['validation_loss']:.5g}",
+        ]
+        if len(rows) == rows[-1]["step"] == 1:
+            lines = [f"{self.path}: {self.config.model_name}, fitted in {rows[-1]['seconds']:.0f} s"]
+        if folds := self.config.train.folds:
+            lines.append(
+                f"cross-validated in {folds} folds, then fitted to all conditions: {self.seconds:.0f} s in all"
+            )
+        if isinstance(self.config.space, MapSpace):
+            lines += self.load_map_model().extra_repr().splitlines()
+        return "\n  ".join(lines)
 
 
 def read_tensors(path: Path) -> tuple[dict[str, "Tensor"], dict[str, str]]:

@@ -13,8 +13,11 @@ class Training(Settings):
     """Shots a step, over all ranks together."""
     group: int = Field(16, ge=1)
     """Shots of one condition that stay together in a batch."""
+    accumulate: int = Field(1, ge=1, le=4096)
+    """Each rank takes its share of a batch in so many parts, which saves memory."""
     optimizer: Literal["muon", "adamw"] = "muon"
     learning_rate: float = Field(4e-3, gt=0)
+    schedule: Literal["plateau", "cosine"] = "plateau"
     epsilon: float = Field(1e-8, gt=0)
     """AdamW's."""
     weight_decay: float = Field(0.05, ge=0)
@@ -24,6 +27,8 @@ class Training(Settings):
     """Decay of the moving average of the weights, which is what is validated and kept."""
     validation: float = Field(0.1, gt=0, le=0.5)
     """The share of training conditions held out, or of shots where there are under four conditions."""
+    folds: int = Field(0, ge=0, le=20)
+    """Of a cross-validation over the conditions, after which the model is fitted to them all. Chosen for few."""
     validate_every: int = Field(200, ge=1)
     """Steps between validations; each also writes a checkpoint."""
     log_every: int = Field(20, ge=1)

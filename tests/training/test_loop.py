@@ -13,7 +13,7 @@ from qdist.training.optimizer import MuonAdamW
 from qdist.training.settings import Training
 from tests.conftest import TINY, snapshot
 
-SHORT = {"train": {"steps": 12, "validate_every": 4, "log_every": 1, "batch": 112}}
+SHORT = {"train": {"steps": 12, "validate_every": 4, "log_every": 1, "batch": 112, "folds": 0}}
 
 
 def train(dataset, out, ranks=None, **changes):
@@ -37,7 +37,7 @@ def test_two_ranks_see_each_training_shot_once_an_epoch(imported, tmp_path, monk
     records = np.stack(np.unravel_index(np.arange(10 * 64), [6] * 4), -1).reshape(10, 64, 4)  # all different
     dataset = imported(records=records, conditions=np.arange(10))
     monkeypatch.setenv("WITNESS", str(tmp_path))
-    settings = {"train": {"steps": 2 * 9, "batch": 64}}
+    settings = {"train": {"steps": 2 * 9, "batch": 64, "folds": 0}}
     run = qdist.train(dataset, out=tmp_path / "run", model="tests.own:Witness", ranks=2, settings=settings)
     seen = np.array([np.fromfile(tmp_path / f"rank{rank}", np.uint8).reshape(2, -1, 4) for rank in (0, 1)])
     expected = np.delete(records, int(run.seen.held_conditions.item()), 0).reshape(-1, 4).tolist()
@@ -46,7 +46,7 @@ def test_two_ranks_see_each_training_shot_once_an_epoch(imported, tmp_path, monk
 
 
 def test_an_interrupted_run_ends_as_an_unbroken_one(chains, unbroken, tmp_path, monkeypatch):
-    step = loop._Trainer._step
+    step = loop.Trainer._step
 
     def interrupted(self, number, groups):
         if number == 7:
@@ -54,7 +54,7 @@ def test_an_interrupted_run_ends_as_an_unbroken_one(chains, unbroken, tmp_path, 
         return step(self, number, groups)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(loop._Trainer, "_step", interrupted)
+        patch.setattr(loop.Trainer, "_step", interrupted)
         train(chains, tmp_path / "run")
     resumed = train(chains, tmp_path / "run")
     assert [row["loss"] for row in resumed.metrics] == [row["loss"] for row in unbroken.metrics]

@@ -18,6 +18,8 @@ class SpinRotations(nn.Module):
         permutations = torch.arange(space.tokens)[None]
         if not space.alphabet:
             permutations = torch.from_numpy(token_permutations(space.povm, space.symmetries))
+        if space.readout:  # it may favour one bit, so only the bases may be exchanged
+            permutations = permutations[(permutations % 2 == torch.arange(6) % 2).all(1)]
         table = torch.arange(256).repeat(len(permutations), 1)
         table[:, : space.tokens] = permutations
         self.register_buffer("table", table, persistent=False)

@@ -3,16 +3,17 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from qdist.errors import QdistError
+from qdist.models.base import Model
+from qdist.models.records.readout import PairState, read_out
 from qdist.schema.space import RecordSpace
-from qdist.settings import Overrides, Settings
-from qdist.shadows.properties import Estimates, Properties
+from qdist.shadows.properties import Estimates, Properties, stack
 
 if TYPE_CHECKING:
     from qdist.models.records.born.machine import Distribution
@@ -33,6 +34,11 @@ class Noise:
         """(G, *shape), in [0, 1)"""
         return torch.stack([torch.rand(shape, generator=g, device=self._device) for g in self._generators])
 
+    def spread(self, count: int) -> Tensor:
+        """(G, count), one in each of `count` equal parts of [0, 1), which steadies a gradient; in random order."""
+        even = (torch.arange(count, device=self._device) + self.uniform(count)) / count
+        return even.gather(1, self.uniform(count).argsort(1))  # a short group's padding is at its end
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -47,31 +53,18 @@ class Batch:
     """(G, S) int64: a random number for each shot, the same in every epoch."""
 
 
-class RecordModel(nn.Module, ABC):
+class RecordModel(Model, ABC):
     """A distribution of records given conditions. Subclass it, and name the class as `--model module:Class`."""
 
-    settings_type: ClassVar[type[Settings]] = Settings
-    """Its `model.*` settings. Those under `sampler` may be changed after training."""
+    space: RecordSpace
     likelihood_name: ClassVar[Literal["nll", "nll_bound"] | None] = None
     """What `negative_log_likelihood` gives, if the model has it: the exact value or an upper bound."""
-    reads_out: ClassVar[bool] = False
+    reads_out: bool = False
+    members: int = 1
+    """Of an ensemble, in what it reads out."""
+    generates: ClassVar[bool] = True
     takes_missing: ClassVar[bool] = False
     """Whether `loss` understands the missing token."""
-
-    def __init__(self, space: RecordSpace, settings: Any) -> None:
-        super().__init__()
-        self.space = space
-        self.settings = settings
-
-    @classmethod
-    def defaults(cls, space: RecordSpace, shots: int, given: Overrides) -> Overrides:
-        """The `model.*` settings that suit so many training shots, where the user has `given` no other."""
-        return {}
-
-    @classmethod
-    def training_defaults(cls, space: RecordSpace, settings: Any, shots: int) -> Overrides:
-        """The `train.*` settings that suit this model on so many training shots. May refuse the space."""
-        return {}
 
     def prepare(self, conditions: np.ndarray, records: np.ndarray) -> None:
         """Before training, see the training conditions (N, p) and some of their shots (M, L).
@@ -87,6 +80,12 @@ class RecordModel(nn.Module, ABC):
     def sample(self, conditions: Tensor, shots: int, generator: torch.Generator) -> Tensor:
         """Records (shots, L) for one row of conditions (p,)."""
 
+    def require_generative(self) -> None:
+        if not self.generates:
+            raise QdistError(
+                "a regressor has no samples or likelihood; use predict, or a generative model such as born."
+            )
+
     def negative_log_likelihood(self, batch: Batch) -> Tensor:
         """Of each shot (G, S), in nats; only for a model with a `likelihood_name`."""
         raise NotImplementedError
@@ -99,9 +98,27 @@ class RecordModel(nn.Module, ABC):
         """Exact marginals and conditionals for one row of conditions."""
         raise QdistError("templates, orders and conditionals need exact marginals; train with --model born.")
 
-    def hidden_matrices(self) -> list[nn.Parameter]:
-        """The weights of hidden linear maps, which Muon updates; AdamW takes the rest."""
-        return []
+
+class Regressor(RecordModel):
+    """A model of the moments of sites and pairs alone. It gives `predict`, and either `loss` or `fit`."""
+
+    reads_out = True
+    generates = False
+
+    @abstractmethod
+    def predict(self, conditions: Tensor) -> np.ndarray:
+        """⟨σ_a^i σ_b^j⟩ (L, L, 4, 4) for one row of conditions."""
+
+    def read_out(self, conditions: Tensor, properties: Properties) -> Estimates:
+        return stack([read_out(PairState(self.predict(conditions)), np.ones(4), self.space, properties)])
+
+    def sample(self, conditions: Tensor, shots: int, generator: torch.Generator) -> Tensor:
+        raise NotImplementedError
+
+
+def shots_at_once(sites: int, device: torch.device) -> int:
+    """For a pass through a network. On a CPU its activations should stay in the cache."""
+    return max(1, {"cpu": 6400, "cuda": 1 << 19}[device.type] // sites)
 
 
 def draw_categorical(probabilities: Tensor, uniform: Tensor) -> Tensor:

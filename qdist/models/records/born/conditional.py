@@ -16,13 +16,12 @@ from qdist.models.records.augmentation import SpinRotations
 from qdist.models.records.base import Batch
 from qdist.models.records.born.free import FreeTensors
 from qdist.models.records.born.machine import BornMachine
-from qdist.models.records.born.network import ChainNetwork
-from qdist.models.records.born.readout import read_out
 from qdist.models.records.born.symmetric import SymmetricTensors
+from qdist.models.records.chain_network import ChainNetwork
+from qdist.models.records.readout import PairState, read_out
 from qdist.mps.conditioning import Mixture
 from qdist.mps.likelihood import mixed_log_weights, pure_log_weights
 from qdist.mps.sparse_likelihood import sparse_log_weights
-from qdist.mps.state import Mps
 from qdist.schema.pairs import isotropic_paulis
 from qdist.schema.pauli import PAULI
 from qdist.schema.povm import MISSING
@@ -61,6 +60,7 @@ class ConditionalBorn(BornMachine):
     def __init__(self, space: RecordSpace, settings: BornSettings) -> None:
         super().__init__(space, settings)
         sites, members, width = space.sites, settings.members, settings.width
+        self.members = members
         by_site = not (space.geometry.is_chain and "relabelling" in space.symmetries and space.geometry.conditions)
         self.network = ChainNetwork(space, members, width, settings.depth, settings.channels)
         self.head: SymmetricTensors | FreeTensors
@@ -70,9 +70,9 @@ class ConditionalBorn(BornMachine):
             self.head = FreeTensors(sites, members, width, settings.bond, settings.purification, by_site)
         self.augment = SpinRotations(space)
         self.noise_logit = nn.Parameter(torch.full((members,), -0.3)) if settings.depolarised else None
-        components = torch.tensor(space.povm.site_components(sites), dtype=torch.float32)
+        components = torch.tensor(space.components(), dtype=torch.float32)
         self.register_buffer("components", components, persistent=False)
-        values, vectors = np.linalg.eigh(space.povm.effects(sites))
+        values, vectors = np.linalg.eigh(np.tensordot(space.components(), PAULI, 1))
         pure = values[..., 0].max() < 1e-9 and settings.purification == 1 and not settings.depolarised
         bras = torch.tensor(np.sqrt(values[..., 1:]) * vectors[..., 1].conj(), dtype=torch.complex64)
         self.register_buffer("bras", torch.view_as_real(bras) if pure else None, persistent=False)
@@ -148,18 +148,18 @@ class ConditionalBorn(BornMachine):
 
     def mixture(self, conditions: Tensor) -> Mixture:
         states = self.head.states(self.head(self.network(conditions[None])))
-        components = self.space.povm.site_components(self.space.sites) * self._damping_array()[:, None, None]
+        components = self.space.components() * self._damping_array()[:, None, None]
         return Mixture.even(states, np.tensordot(components, PAULI, 1))
 
     def read_out(self, conditions: Tensor, properties: Properties) -> Estimates:
         tensors, damping = self.head(self.network(conditions[None])), self._damping_array()
-        sources: Sequence[Mps | np.ndarray]
+        sources: Sequence[Any]
         if isinstance(self.head, SymmetricTensors) and properties.all_pairs:
             correlations = self.head.ensemble(tensors).correlations()
-            sources = list(map(isotropic_paulis, correlations))
+            sources = [PairState(isotropic_paulis(matrix)) for matrix in correlations]
         else:
             sources = self.head.states(tensors)
-        return stack([read_out(*member, self.space, properties) for member in zip(sources, damping, strict=True)])
+        return stack([read_out(state, damping[n], self.space, properties) for n, state in enumerate(sources)])
 
     def _damping(self) -> Tensor:
         """The channel's factor on I, X, Y and Z (E, 4)."""

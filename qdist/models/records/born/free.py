@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from qdist.models.records.born.network import Linear
+from qdist.models.records.chain_network import Linear
 from qdist.mps.likelihood import log_norms
 from qdist.mps.state import Mps
 

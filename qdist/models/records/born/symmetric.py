@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from qdist.models.records.born.network import Linear
+from qdist.models.records.chain_network import Linear
 from qdist.mps.sparse_likelihood import Pattern
 from qdist.mps.state import Mps
 from qdist.mps.su2 import Su2Mps, expand_tensor

@@ -1,4 +1,4 @@
-"""What QuaDiM's two networks have in common."""
+"""What QuaDiM's networks have in common."""
 
 from abc import ABC, abstractmethod
 from typing import Any
@@ -27,8 +27,12 @@ class Denoiser(nn.Module, ABC):
     def prepare(self, conditions: np.ndarray) -> None:
         """See the training conditions."""
 
+    def hidden_matrices(self) -> list[nn.Parameter]:
+        hidden = ("layers.", "rounds.", "mix.")
+        return [p for name, p in self.named_parameters() if p.ndim == 2 and any(part in name for part in hidden)]
+
     @abstractmethod
-    def encode(self, conditions: Tensor) -> Any:
+    def encode(self, conditions: Tensor, noise: Noise | None = None) -> Any:
         """All the work on the conditions (G, p), done once for every shot and step."""
 
     @abstractmethod

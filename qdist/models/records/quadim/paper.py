@@ -32,7 +32,7 @@ class PaperDenoiser(Denoiser):
         self.output = nn.Linear(width, width)
         self.token_bias = nn.Parameter(torch.zeros(space.tokens))
 
-    def encode(self, conditions: Tensor) -> Tensor:
+    def encode(self, conditions: Tensor, noise: Noise | None = None) -> Tensor:
         """FFN(x)."""
         return self.condition(conditions if conditions.shape[1] else conditions.new_zeros(len(conditions), 1))
 

@@ -4,6 +4,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from qdist.models.records.bloch.network import BlochSettings
 from qdist.settings import Settings, merge
 
 DIFFUSION_STEPS = 2000
@@ -24,10 +25,15 @@ class Sampler(Settings):
     """Passes through the network for each sample."""
     order: int = Field(3, ge=1, le=3)
     """Of DDIM's multistep rule; 1 is plain DDIM."""
+    until: float = Field(1, gt=0, le=1)
+    """The share of the denoising path to walk before rounding to tokens."""
 
 
 class QuadimSettings(Settings):
     preset: Literal["tuned", "paper"] = "tuned"
+    network: Literal["transformer", "bloch"] = "transformer"
+    """For qubits `bloch` is chosen, unless one of the transformer's settings below is given."""
+    bloch: BlochSettings = BlochSettings()
     width: int = Field(48, ge=4, le=4096)
     layers: int = Field(3, ge=1, le=64)
     heads: int = Field(4, ge=1)
@@ -48,4 +54,6 @@ class QuadimSettings(Settings):
             raise ValueError(f"model.width={self.width} must be a multiple of twice model.heads={self.heads}")
         if self.preset == "paper" and self.position not in ("absolute", "none"):
             raise ValueError("with model.preset=paper, model.position must be absolute or none")
+        if self.preset == "paper" and self.network == "bloch":
+            raise ValueError("with model.preset=paper, model.network must be transformer")
         return self

@@ -1,8 +1,4 @@
-"""The default QuaDiM network, which learns in minutes.
-
-A site's own latent gives the Gaussian likelihood of its token in closed form. The transformer learns only what
-the other sites add to it.
-"""
+"""A transformer for QuaDiM that learns in minutes, for any tokens."""
 
 from dataclasses import dataclass
 
@@ -13,11 +9,10 @@ from torch.nn import functional as F
 
 from qdist.models.records.base import Noise
 from qdist.models.records.conditioning import GraphEncoder, PairEncoder
-from qdist.models.records.quadim.denoiser import Denoiser, cross_entropy
-from qdist.models.records.quadim.settings import DIFFUSION_STEPS, QuadimSettings
+from qdist.models.records.quadim.posterior import CLEAN_LEVEL, PosteriorDenoiser
+from qdist.models.records.quadim.settings import QuadimSettings
 from qdist.schema.space import RecordSpace
 
-CLEAN_LEVEL = 3.5  # here a token is misread once in a hundred, so higher levels teach nothing
 _PAIR_WIDTH = 16
 
 
@@ -54,11 +49,10 @@ class Layer(nn.Module):
         return hidden + self.down(F.silu(gate) * linear)
 
 
-class TunedDenoiser(Denoiser):
+class TunedDenoiser(PosteriorDenoiser):
     def __init__(self, space: RecordSpace, settings: QuadimSettings) -> None:
         tokens, width = space.tokens, settings.width
-        super().__init__(np.linspace(CLEAN_LEVEL, 0, DIFFUSION_STEPS + 1), tokens)
-        self.tokens = nn.Parameter(torch.eye(tokens) - 1 / tokens)
+        super().__init__(tokens)
         automatic = settings.position == "auto"
         absolute = settings.position == "absolute" or (automatic and "relabelling" not in space.symmetries)
         self.positions = nn.Parameter(0.3 * torch.randn(space.sites, width)) if absolute else 0
@@ -77,7 +71,7 @@ class TunedDenoiser(Denoiser):
     def prepare(self, conditions: np.ndarray) -> None:
         self.graph.features.prepare(conditions)
 
-    def encode(self, conditions: Tensor) -> Context:
+    def encode(self, conditions: Tensor, noise: Noise | None = None) -> Context:
         with torch.autocast(conditions.device.type, enabled=False):  # it is cheap, and sparse products need it
             sites, edges = self.graph(conditions)
             groups, length, _ = sites.shape
@@ -88,30 +82,9 @@ class TunedDenoiser(Denoiser):
                 pairs.permute(4, 5, 0, 6, 1, 2, 3).contiguous(),
             )
 
-    def embed(self, records: Tensor) -> Tensor:
-        return F.embedding(records, self._embeddings())
-
-    def round(self, u: Tensor, level: Tensor, context: Context) -> Tensor:
-        with torch.autocast(u.device.type, enabled=False):
-            own = level[..., None, None] * (u @ self._embeddings().T)  # log-likelihoods, as all have length 1
+    def log_prior(self, own: Tensor, level: Tensor, context: Context) -> Tensor:
         time = self.level_input(torch.stack([level, level**2 / CLEAN_LEVEL], -1) / CLEAN_LEVEL)
         hidden = self.token_input(4 * (own.softmax(-1) - 1 / own.shape[-1])) + (context.sites + time[..., None, :])
         for layer, (bias, signed) in zip(self.layers, context.pairs, strict=True):
             hidden = layer(hidden, bias, signed)
-        return own + self.output(F.layer_norm(hidden, hidden.shape[-1:]))
-
-    def denoise(self, u: Tensor, level: Tensor, context: Context) -> Tensor:
-        posterior = self.round(u, level, context).softmax(-1)
-        with torch.autocast(u.device.type, enabled=False):
-            return posterior @ self._embeddings()
-
-    def loss(self, records: Tensor, context: Context, noise: Noise) -> Tensor:
-        """Cross-entropy a site. A group's levels are spread evenly, which steadies the gradient."""
-        shots = records.shape[1]
-        level = CLEAN_LEVEL * (torch.arange(shots, device=records.device) + noise.uniform(shots)) / shots
-        level = level.gather(1, noise.uniform(shots).argsort(1))  # a short group's padding is at its end
-        u = self.corrupt(self.embed(records), level, noise)
-        return cross_entropy(self.round(u, level, context), records).mean(-1)
-
-    def _embeddings(self) -> Tensor:
-        return F.normalize(self.tokens, dim=-1)
+        return self.output(F.layer_norm(hidden, hidden.shape[-1:]))

@@ -1,0 +1,33 @@
+"""The mitigation paper's three experiments, without and with shot noise. Repeating the command resumes it.
+
+python -m benchmarks.wigner_paper [kerr-1000 squeezing …]
+
+Each leaves its report in out/wigner-paper.
+"""
+
+import sys
+
+import qdist
+from benchmarks.harness import ROOT, print_table
+
+LINDBLAD, SWIN, UNET = ({name: (name, {})} for name in ("lindblad", "swin", "unet"))
+STEPWISE = {"stepwise": ("swin", {"model.protocol": "stepwise"})}
+EXPERIMENTS = {
+    "kerr": ("kerr", None, LINDBLAD | SWIN | UNET),
+    "squeezing": ("squeezing", None, LINDBLAD | SWIN | UNET),
+    "squeezing-memory": ("squeezing-memory", None, LINDBLAD | SWIN | STEPWISE | UNET),
+    "kerr-1000": ("kerr", 1000, LINDBLAD | SWIN),
+    "squeezing-1000": ("squeezing", 1000, LINDBLAD),
+}
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or EXPERIMENTS:
+        (recipe, shots, models), home = EXPERIMENTS[name], ROOT / "out" / "wigner-paper" / name
+        dataset = qdist.generate(recipe, shots=shots, out=home / "dataset")
+        runs = [qdist.train(dataset, model=model, out=home / run, settings=s) for run, (model, s) in models.items()]
+        report = qdist.evaluate(runs, dataset, out=home / "report")
+        table = report.models | report.baselines
+        metrics = dict.fromkeys(metric for row in table.values() for metric in row)
+        print_table(
+            [name, *table], ([m, *(f"{row[m]:.4f}" if m in row else "" for row in table.values())] for m in metrics)
+        )

@@ -1,0 +1,1 @@
+"""One bosonic mode: its states, baths, Wigner maps and the fiducial protocol."""

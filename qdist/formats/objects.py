@@ -1,0 +1,68 @@
+"""Shots that are already in Python."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from qdist.errors import QdistError
+from qdist.formats.base import Hints, Records, concatenate
+from qdist.formats.npz import from_arrays
+from qdist.formats.pennylane import from_shadows
+from qdist.formats.strings import from_rows
+from qdist.formats.tables import Rows
+from qdist.formats.toolkits import mitiq_rows, qiskit_rows
+
+_SOURCE = "the data"
+
+
+def from_object(data: Any, name: str | None, hints: Hints) -> tuple[str, Records]:
+    """The format that `data` is in, and its records."""
+    if hasattr(data, "bits") and hasattr(data, "recipes"):
+        data = {"bits": data.bits, "recipes": data.recipes}
+    if hasattr(data, "columns"):
+        rows = rows_of(data, _SOURCE)
+        if not rows.name("outcome"):
+            raise QdistError("the table has no column 'outcome'; give basis, outcome and count.")
+        return "counts", from_rows([rows], hints, _SOURCE)
+    if isinstance(data, Mapping) and {"records", "bits"} & set(data):
+        arrays = {key: _array(value) for key, value in data.items()}
+        return (
+            ("npz", from_arrays(arrays, hints, _SOURCE))
+            if "records" in data
+            else ("pennylane", from_shadows(arrays, hints, _SOURCE))
+        )
+    first = data[0] if isinstance(data, Sequence) and data else None
+    if isinstance(data, Mapping) or isinstance(first, Mapping):
+        return "qiskit", from_rows(qiskit_rows(data, _SOURCE), hints, _SOURCE)
+    if hasattr(first, "recipes"):
+        return "pennylane", concatenate([from_object(part, name, hints)[1] for part in data], [_SOURCE] * len(data))
+    if first is not None and _array(first).dtype.kind == "U":
+        return "mitiq", from_rows(mitiq_rows(data, _SOURCE), hints, _SOURCE)
+    array = _array(data)
+    # qml.classical_shadow returns its bits and recipes as one array, which also looks like two conditions' tokens.
+    like_shadow = (
+        array.ndim > 2 and len(array) == 2 and array.dtype.kind in "iu" and array[0].max() < 2 <= array[1].max() < 3
+    )
+    if name == "pennylane" or (like_shadow and not name and not hints.povm):
+        return "pennylane", from_shadows(dict(zip(("bits", "recipes"), array, strict=False)), hints, _SOURCE)
+    return "npz", from_arrays({"records": array}, hints, _SOURCE)
+
+
+def rows_of(table: Any, source: str) -> Rows:
+    """From a pandas table, or a mapping of names to columns; a single value stands for a whole column."""
+    try:
+        columns = np.broadcast_arrays(*(np.ravel(table[name]) for name in table))
+    except ValueError:
+        raise QdistError(f"the columns of {source} differ in length; give each as many values.") from None
+    cells: dict[str, Sequence[str]] = {
+        str(name): list(map(str, c.tolist())) for name, c in zip(table, columns, strict=True)
+    }
+    return Rows(cells, lambda row: f"{source}, row {row}")
+
+
+def _array(values: Any) -> np.ndarray:
+    try:
+        return np.asarray(values)
+    except ValueError:
+        raise QdistError("the data's rows differ in length; pad them with 255, and give their 'shots' too.") from None

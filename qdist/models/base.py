@@ -1,0 +1,33 @@
+"""What the trainer needs from any model, of records or of maps."""
+
+from typing import Any, ClassVar
+
+from torch import nn
+
+from qdist.settings import Overrides, Settings
+
+
+class Model(nn.Module):
+    settings_type: ClassVar[type[Settings]] = Settings
+    """Its `model.*` settings. Those under `sampler` may be changed after training."""
+    learns_by_gradient: ClassVar[bool] = True
+    """If not, it has `fit`, and trains without DeepSpeed."""
+
+    def __init__(self, space: Any, settings: Any) -> None:
+        super().__init__()
+        self.space = space
+        self.settings = settings
+
+    @classmethod
+    def defaults(cls, space: Any, shots: int, given: Overrides) -> Overrides:
+        """The `model.*` settings that suit so many training shots, where the user has `given` no other."""
+        return {}
+
+    @classmethod
+    def training_defaults(cls, space: Any, settings: Any, shots: int) -> Overrides:
+        """The `train.*` settings that suit this model on so many training shots. May refuse the space."""
+        return {}
+
+    def hidden_matrices(self) -> list[nn.Parameter]:
+        """The weights of hidden linear maps, which Muon updates; AdamW takes the rest."""
+        return []

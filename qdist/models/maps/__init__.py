@@ -1,0 +1,1 @@
+"""Models that take noisy Wigner maps to clean ones."""

@@ -1,0 +1,94 @@
+"""What the trainer and `mitigate` need from a model of maps."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from qdist.models.base import Model
+from qdist.schema.maps import Maps, MapSpace, pixel_noise
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """B examples. Direct ones hold every rate and lead to the reference; a step holds one rate."""
+
+    noisy: Tensor
+    """(B, R, P, Q), or (B, 1, P, Q)"""
+    tau: Tensor
+    """(B,): how long the noise has acted."""
+    step: Tensor
+    """(B,): the target's duration less that."""
+    rate: Tensor
+    """(B,): of a step, over the lowest rate."""
+    noise: Tensor
+    """(B,): a pixel's standard error."""
+
+
+@dataclass(frozen=True)
+class Examples:
+    pairs: Pairs
+    target: Tensor
+    """(B, P, Q)"""
+
+
+@dataclass(frozen=True)
+class Cleaned:
+    wigner: np.ndarray
+    """(B, P, Q)"""
+    error: np.ndarray | None = None
+    density: np.ndarray | None = None
+    """(B, N, N), where the model finds a state."""
+    unexplained: np.ndarray | None = None
+    """(B,): whether the maps contradict what the model has learned."""
+
+
+@dataclass(frozen=True)
+class Fiducials:
+    """Pairs in memory, for a model that is fitted in one go."""
+
+    maps: Maps
+    reference: np.ndarray
+    """(B, P, Q)"""
+    time: np.ndarray
+    """(B,): how long each reference had evolved."""
+
+    def __getitem__(self, which: np.ndarray) -> "Fiducials":
+        maps = Maps(self.maps.space, self.maps.wigner[which], self.maps.time[which], True)
+        return Fiducials(maps, self.reference[which], self.time[which])
+
+
+class MapModel(Model, ABC):
+    """Subclass it, and name the class as `--model module:Class`. It gives `mitigate`, and either `loss` or `fit`."""
+
+    space: MapSpace
+    takes_any_maps: ClassVar[bool] = False
+    """Whether it works on the maps' own grid and rates; if not, they are brought to those that it was trained on."""
+    steps_at_one_rate: bool = False
+    """Whether it trains on all pairs of durations at one rate, and not on all rates against the reference."""
+
+    @abstractmethod
+    def mitigate(self, maps: Maps) -> Cleaned: ...
+
+    def loss(self, examples: Examples) -> Tensor:
+        """The loss of each example (B, 1)."""
+        raise NotImplementedError
+
+    def fit(self, pairs: Fiducials, held: Fiducials) -> tuple[float, float]:
+        """Learn from `pairs`, choose by `held`, and return the loss on each."""
+        raise NotImplementedError
+
+    def wanted(self, time: np.ndarray, tau: np.ndarray) -> np.ndarray:
+        """Which of the pairs with these times `fit` needs."""
+        return np.ones(len(time), bool)
+
+
+def direct_pairs(maps: Maps, device: torch.device) -> Pairs:
+    noisy, tau, noise = (
+        torch.tensor(array, dtype=torch.float32, device=device)
+        for array in (maps.wigner, maps.time, pixel_noise(maps.wigner, maps.space.shots))
+    )
+    return Pairs(noisy, tau, -tau, torch.ones_like(tau), noise)

@@ -1,0 +1,1 @@
+"""Mitigation by learning the noise channel, and inverting it over physical states."""

@@ -1,0 +1,1 @@
+"""The time-conditioned Swin V2 U-Net of the mitigation paper."""

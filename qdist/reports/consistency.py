@@ -1,0 +1,46 @@
+"""A model against shots that it never saw. No exact value is needed."""
+
+import numpy as np
+
+from qdist.reports.metrics import pairs, rms
+from qdist.shadows.properties import Estimates
+
+_CLEAR = 4  # standard errors
+
+
+def against_shots(predicted: Estimates, measured: Estimates) -> dict[str, float]:
+    """Over the two-site averages and purities. Their difference holds the shots' known noise, and the model's error."""
+    shown = "correlation" if "correlation" in predicted else "two_site"
+    scores = np.hstack(
+        [
+            pairs((predicted[name] - measured[name]) ** 2)
+            / pairs(predicted[f"{name}_error"] ** 2 + measured[f"{name}_error"] ** 2).clip(1e-12)
+            for name in (shown, "purity")
+            if name in predicted
+        ]
+    )
+    if not (count := np.isfinite(scores).sum()):
+        return {}
+    # Pairs share shots, so they count for fewer than they are.
+    spread = np.sqrt(6 / count)
+    noise = rms(pairs(measured[f"{shown}_error"]))
+    excess = rms(pairs(predicted[shown] - measured[shown])) ** 2 - noise**2
+    return {
+        "held_out_chi_square": float(np.nanmean(scores)),
+        "held_out_chi_square_limit": 1.1 + _CLEAR * spread,
+        "held_out_model_error": float(np.sqrt(max(excess, 0) + spread * noise**2)),
+        "held_out_shot_noise": noise,
+    }
+
+
+def verdict(name: str, metrics: dict[str, float]) -> str:
+    if "held_out_chi_square" not in metrics:
+        return f"The held-out shots measure no pair of sites, so they cannot check {name}."
+    chi, limit, error, noise = (
+        metrics[f"held_out_{key}"] for key in ("chi_square", "chi_square_limit", "model_error", "shot_noise")
+    )
+    return (
+        f"{name} is {'consistent' if chi <= limit else 'NOT consistent'} with the held-out shots (χ² of {chi:.2f} a "
+        f"value; up to {limit:.2f} would be). It is {'better' if error < noise else 'not shown to be better'} than "
+        f"their raw shadows: its own error is up to about {error:.2g}, and their noise is {noise:.2g}."
+    )

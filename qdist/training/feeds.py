@@ -1,0 +1,76 @@
+"""What the loop trains on: records, or fiducial pairs of maps."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from qdist.models.records.base import Batch, RecordModel
+from qdist.seeds import Stream, stream
+from qdist.shards.reader import Dataset
+from qdist.training.batches import Groups, global_batches
+from qdist.training.holdout import Holdout
+from qdist.training.runs import Seen
+from qdist.training.settings import Training
+
+_VALIDATION_GROUP = 128
+
+
+class Feed(Protocol):
+    validation: Groups
+
+    def prepare(self, model: Any) -> None:
+        """Show the model what it may see before training."""
+
+    def fit(self, model: Any) -> tuple[float, float]:
+        """Fit a model that takes no gradient steps. Gives its loss, and its loss on what is held out."""
+
+    def batches(self, first_step: int) -> Iterator[Groups]: ...
+
+    def batch(self, groups: Groups, device: torch.device) -> tuple[Any, Tensor]:
+        """The model's input, and which of its examples count (G, S)."""
+
+    def save(self, out: Path) -> None:
+        """Write down what the run has seen."""
+
+
+class RecordFeed:
+    def __init__(self, dataset: Dataset, holdout: Holdout, training: Training) -> None:
+        self.dataset, self.holdout, self.training, self.held = dataset, holdout, training, holdout.gather(dataset)
+        size = min(_VALIDATION_GROUP, max(map(len, self.held.values())))
+        self.validation = Groups.cut(self.held.items(), size, stream(training.seed, Stream.NOISE))
+        self.trained_on = sorted(set(dataset.manifest.splits["train"]) - holdout.conditions)
+
+    def prepare(self, model: RecordModel) -> None:
+        model.prepare(self.dataset.conditions[self.trained_on], self.holdout.some_training_shots(self.dataset))
+
+    def fit(self, model: Any) -> tuple[float, float]:
+        from qdist.shadows.estimator import ShadowEstimator  # it brings Numba
+        from qdist.shadows.streaming import total_each
+
+        dataset, estimator = self.dataset, ShadowEstimator(self.dataset.space)
+        model.check_size(len(dataset.manifest.splits["train"]))
+        tallies = ((block.condition, estimator.tally(records)) for block, records in dataset.blocks("train"))
+        totals = total_each(tallies, dataset.shots("train").tolist())
+        targets = {condition: model.targets(estimator.pair_paulis(tally)) for condition, tally in totals}
+        model.fit(dataset.conditions[self.trained_on], np.array([targets[c] for c in self.trained_on]))
+
+        def loss(conditions: list[int]) -> float:
+            found = (
+                model.targets(model.predict(torch.from_numpy(dataset.conditions[c]))) - targets[c] for c in conditions
+            )
+            return float(np.mean([np.square(difference).mean() for difference in found]))
+
+        return loss(self.trained_on[:64]), loss(list(self.held))
+
+    def batches(self, first_step: int) -> Iterator[Groups]:
+        return global_batches(self.dataset, self.holdout, self.training, first_step)
+
+    def batch(self, groups: Groups, device: torch.device) -> tuple[Batch, Tensor]:
+        return groups.batch(self.dataset.conditions, device)
+
+    def save(self, out: Path) -> None:
+        Seen.of(self.dataset, self.held, bool(self.holdout.conditions)).save(out)

@@ -1,0 +1,64 @@
+"""From a run's settings to a finished run: each fold of a cross-validation, and then the model itself."""
+
+import json
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from qdist.files import write_file
+from qdist.schema.maps import MapSpace
+from qdist.shards.reader import Dataset
+from qdist.tracking import Tracker, track
+from qdist.training.checkpoints import serialise
+from qdist.training.feeds import Feed, RecordFeed
+from qdist.training.holdout import Holdout
+from qdist.training.loop import Trainer
+from qdist.training.map_feed import MapFeed
+from qdist.training.ranks import World
+from qdist.training.runs import METRICS, RUN, WEIGHTS, Run, RunConfig, fold_path
+
+
+def fit(config: RunConfig, dataset: Dataset, out: Path, world: World) -> None:
+    """Train from the checkpoints in `out`, if there are any, to `config.train.steps`, and finish the run."""
+    logged = config.model_dump(mode="json", include={"model_name", "model", "train", "dataset_sha256"})
+    with (
+        torch.random.fork_rng(devices=[]),
+        track(out, "train", logged | {"ranks": world.size}, enabled=world.leads) as tracker,
+    ):
+        for fold in range(config.train.folds):
+            partial, folder = config.model_copy(update={"fold": fold}), fold_path(out, fold)
+            if not ((folder / RUN).exists() and Run.open(folder).config == partial):
+                _fit_one(partial, dataset, folder, world, Tracker())
+        _fit_one(config, dataset, out, world, tracker)
+
+
+def _fit_one(config: RunConfig, dataset: Dataset, out: Path, world: World, tracker: Tracker) -> None:
+    training = config.train
+    torch.manual_seed(training.seed)
+    model, holdout = config.make_model(), Holdout.of(dataset, training, config.fold)
+    feed: Feed
+    if isinstance(config.space, MapSpace):
+        feed = MapFeed(dataset, holdout, training, model.steps_at_one_rate)
+    else:
+        feed = RecordFeed(dataset, holdout, training)
+
+    def finish(weights: dict[str, torch.Tensor], history: list[dict[str, Any]]) -> None:
+        feed.save(out)
+        write_file(out / WEIGHTS, serialise(weights))
+        write_file(out / METRICS, json.dumps(history))
+        write_file(out / RUN, config.model_dump_json(indent=1))
+
+    def fit_in_one_go() -> None:
+        start, (loss, validation_loss) = time.perf_counter(), feed.fit(model)
+        row = {"step": 1, "loss": loss, "validation_loss": validation_loss, "kept": True}
+        tracker.log(row := row | {"seconds": time.perf_counter() - start})
+        finish(model.state_dict(), [row])
+
+    if not model.learns_by_gradient:
+        return world.leader_does(fit_in_one_go)
+    feed.prepare(model)
+    title = "train" if config.fold is None else f"fold {config.fold + 1} of {training.folds}"
+    state = Trainer(model, feed, training, out, world).run(tracker, title)
+    world.leader_does(lambda: finish(state.best, state.history))

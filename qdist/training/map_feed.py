@@ -1,0 +1,123 @@
+"""Fiducial pairs for the loop. A dataset holds each reference with its maps; both pairings are made here."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import permutations
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from qdist.files import write_arrays
+from qdist.models.maps.base import Examples, Fiducials, MapModel, Pairs
+from qdist.models.maps.trust import Familiar
+from qdist.schema.maps import Maps, pixel_noise
+from qdist.seeds import Stream, stream
+from qdist.shards.manifest import Block
+from qdist.shards.reader import Dataset
+from qdist.training.batches import Groups, shuffled_batches
+from qdist.training.holdout import Holdout
+from qdist.training.runs import SEEN
+from qdist.training.settings import Training
+
+_WINDOW_BYTES = 1 << 30
+_HELD_BLOCKS = 64
+_HELD_EXAMPLES = 512
+_OUTLINES = 2000
+Arrays = dict[str, np.ndarray]
+
+
+class MapFeed:
+    """An example is a row (block, rate, source, target). Those two count durations from 1, and 0 is the reference."""
+
+    def __init__(self, dataset: Dataset, holdout: Holdout, training: Training, stepwise: bool) -> None:
+        self.dataset, self.holdout, self.training, self.stepwise = dataset, holdout, training, stepwise
+        self.space, self.shards = dataset.map_space, dataset.shards("train")
+        blocks = [block for shard in self.shards for block in shard.blocks]
+        self.number = {block: number for number, block in enumerate(blocks)}
+        held = [block for block in blocks if holdout.held(block)]
+        chosen = set(held[:: -(-len(held) // _HELD_BLOCKS)])
+        self.held: dict[int, Arrays] = {}
+        for shard in (shard for shard in self.shards if chosen & set(shard.blocks)):
+            self.held |= {self.number[block]: arrays for block, arrays in dataset.read_maps(shard) if block in chosen}
+        self.loaded: dict[int, Arrays] = {}
+        rng = stream(training.seed, Stream.NOISE)
+        rows = rng.permutation(np.concatenate([self._examples(blocks[number]) for number in self.held]))
+        self.validation = Groups.cut([(0, rows[:_HELD_EXAMPLES])], 1, rng)
+
+    def prepare(self, model: MapModel) -> None:
+        pass
+
+    def fit(self, model: MapModel) -> tuple[float, float]:
+        return model.fit(self._wanted(model, held=False), self._wanted(model, held=True))
+
+    def batches(self, first_step: int) -> Iterator[Groups]:
+        @lru_cache(maxsize=1)
+        def load(window: tuple[int, ...]) -> list[tuple[int, np.ndarray]]:
+            self.loaded, rows = {}, []
+            for block, arrays in (pair for number in window for pair in self.dataset.read_maps(self.shards[number])):
+                if not self.holdout.held(block):
+                    self.loaded[self.number[block]] = arrays
+                    rows.append(self._examples(block))
+            return [(0, np.concatenate(rows))]
+
+        counts = [
+            sum(len(self._examples(b)) for b in shard.blocks if not self.holdout.held(b)) for shard in self.shards
+        ]
+        capacity = _WINDOW_BYTES // int(4 * len(self.space.rates) * np.prod(self.space.grid.shape))
+        training = self.training.model_copy(update={"group": 1})
+        return shuffled_batches(self.shards, counts, capacity, load, training, first_step)
+
+    def batch(self, groups: Groups, device: torch.device) -> tuple[Examples, Tensor]:
+        noisy, targets, numbers = [], [], []
+        for block, rate, source, target in groups.records[:, 0]:
+            arrays = self.held.get(block) or self.loaded[block]
+            tau, rates = np.append(0, arrays["tau"]), slice(rate, rate + 1) if self.stepwise else slice(None)
+            noisy.append(arrays["noisy"][source - 1, rates] if source else arrays["reference"][None])
+            targets.append(arrays["noisy"][target - 1, rate] if target else arrays["reference"])
+            numbers.append((tau[source], tau[target] - tau[source], self.space.rates[rate] / self.space.rates[0]))
+        maps = np.array(noisy)
+        columns = (maps, *np.transpose(numbers), pixel_noise(maps, self.space.shots), np.array(targets))
+        *inputs, wanted = (torch.from_numpy(column).float().to(device) for column in columns)
+        return Examples(Pairs(*inputs), wanted), torch.from_numpy(groups.shots[:, None] > 0).to(device)
+
+    def save(self, out: Path) -> None:
+        every, trained, horizon = 1 + 2 * len(self.number) // _OUTLINES, [], 0.0
+        for block, arrays in self._blocks():
+            horizon = max(horizon, arrays["tau"].max())
+            if not self.holdout.held(block) and self.number[block] % every == 0:
+                trained += [arrays["reference"], arrays["noisy"][-1, 0].copy()]
+        held = np.array([arrays["noisy"][-1, 0] for arrays in self.held.values()])
+        familiar = Familiar.of(np.array(trained or held), held, self.space.grid, horizon)
+        conditions = self.dataset.conditions[list(self.dataset.manifest.splits["train"])]
+        write_arrays(out / SEEN, vars(familiar) | {"conditions": conditions})
+
+    def _blocks(self) -> Iterator[tuple[Block, Arrays]]:
+        return (pair for shard in self.shards for pair in self.dataset.read_maps(shard))
+
+    def _examples(self, block: Block) -> np.ndarray:
+        rows = _pairing(block.shots, len(self.space.rates) if self.stepwise else 0)
+        return np.column_stack([np.full(len(rows), self.number[block]), rows])
+
+    def _wanted(self, model: MapModel, *, held: bool) -> Fiducials:
+        def side() -> Iterator[Arrays]:
+            return (arrays for block, arrays in self._blocks() if bool(self.holdout.held(block)) == held)
+
+        times = [np.stack([arrays["time"], arrays["tau"]]) for arrays in side()]
+        wanted = np.split(model.wanted(*np.hstack(times)), np.cumsum([part.shape[1] for part in times]))
+        pairs = [
+            (arrays["noisy"][row].copy(), arrays["tau"][row], arrays["reference"], arrays["time"][row])
+            for arrays, kept in zip(side(), wanted, strict=False)
+            for row in np.flatnonzero(kept)
+        ]
+        noisy, tau, reference, time = map(np.array, zip(*pairs, strict=True))
+        return Fiducials(Maps(self.space, noisy, tau, fiducial=True), reference, time)
+
+
+@lru_cache
+def _pairing(durations: int, rates: int) -> np.ndarray:
+    """Each duration against the reference or, for so many `rates` one at a time, against every other duration."""
+    if not rates:
+        return np.array([(0, source, 0) for source in range(1, durations + 1)])
+    return np.array([(rate, *ends) for rate in range(rates) for ends in permutations(range(durations + 1), 2)])
