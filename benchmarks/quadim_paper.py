@@ -54,7 +54,7 @@ def cells(own):
             settings = {"model.preset": model} if model in PRESETS else {}
             if heavy or model == "rnn":  # a few minutes of one core each
                 settings |= (
-                    {"train.steps": 1500} if sites == 10 else {"train.steps": 500, "train.batch": 64 - 32 * heavy}
+                    {"train.steps": 1500 - 700 * heavy} if sites == 10 else {"train.steps": 500, "train.batch": 64 - 32 * heavy}
                 )
             samples = SIZES[-1] if model in ("shadows", "born") or (sites == 10 and not heavy) else SIZES[2]
             samples = SIZES[1] if heavy and sites > 10 else samples
@@ -70,7 +70,7 @@ def cells(own):
             yield ablation(f"shots={shots} {model}", model, {"train.steps": 400} if model == "rnn" else {}, shots=shots)
     yield ablation("reversed rnn", "rnn", {"model.reverse": True})
     yield ablation(
-        "reversed llm4qpe", "transformer", {"model": {"preset": "llm4qpe", "reverse": True}, "train.steps": 1500}
+        "reversed llm4qpe", "transformer", {"model": {"preset": "llm4qpe", "reverse": True}, "train.steps": 800}
     )
     for name, recipe in {"XY": "xy-10", "tetrahedral": "heisenberg-10-tetra", "OOD L=10": "heisenberg-10-ood"}.items():
         yield from (ablation(f"{name} {model}", model, recipe=recipe) for model in COMPARED)
@@ -82,9 +82,9 @@ def cells(own):
         ablation(f"path={share} quadim", "quadim", sampler={"until": share}) for share in (0.1, 0.25, 0.5, 0.75)
     )
     for width in (16, 48, 128):
-        yield ablation(f"width={width} quadim", "quadim", {"model.width": width, "train.steps": 1000})
+        yield ablation(f"width={width} quadim", "quadim", {"model.width": width, "train.steps": 600})
     for position in ("absolute", "none"):
-        yield ablation(f"position={position} quadim", "quadim", {"model.position": position, "train.steps": 1000})
+        yield ablation(f"position={position} quadim", "quadim", {"model.position": position, "train.steps": 600})
 
 
 def slug(*parts):

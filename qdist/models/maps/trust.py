@@ -28,7 +28,7 @@ class Familiar:
     def lacks(self, maps: Maps, trained_on: Grid) -> np.ndarray:
         """Whether each state's least noisy map (B,) is unlike all of them."""
         nearest = (_outlines(maps.wigner[:, 0], maps.space.grid, trained_on) @ self.outlines.T).max(1)
-        return 1 - nearest > max(2 * self.distance, 0.3)
+        return 1 - nearest > max(2 * self.distance, 0.45)
 
 
 def _outlines(maps: np.ndarray, grid: Grid, window: Grid) -> np.ndarray:
