@@ -16,7 +16,9 @@ from qdist.shards.labels import read_labels
 def rows(recipe):
     home = ROOT / "out" / "coverage" / recipe
     run = qdist.train(qdist.generate(recipe, out=home / "dataset"), out=home / "run")
-    unseen = qdist.generate(recipe, seed=7, shots=1, out=home / "unseen", settings={"conditions": {"train": 0, "test": 200}})
+    unseen = qdist.generate(
+        recipe, seed=7, shots=1, out=home / "unseen", settings={"conditions": {"train": 0, "test": 200}}
+    )
     predicted, labels = qdist.predict(run, conditions=unseen.conditions), read_labels(unseen)
     for name in ("correlation", "renyi2"):
         errors, bars = pairs(predicted[name] - labels[name]), pairs(predicted[f"{name}_error"])
@@ -25,4 +27,6 @@ def rows(recipe):
 
 if __name__ == "__main__":
     recipes = sys.argv[1:] or ["ising-12", "heisenberg-10", "xy-10"]
-    print_table(["recipe", "property", "error", "bar", "bar / error", "coverage"], (r for name in recipes for r in rows(name)))
+    print_table(
+        ["recipe", "property", "error", "bar", "bar / error", "coverage"], (r for name in recipes for r in rows(name))
+    )

@@ -54,7 +54,9 @@ def cells(own):
             settings = {"model.preset": model} if model in PRESETS else {}
             if heavy or model == "rnn":  # a few minutes of one core each
                 settings |= (
-                    {"train.steps": 1500 - 700 * heavy} if sites == 10 else {"train.steps": 500, "train.batch": 64 - 32 * heavy}
+                    {"train.steps": 1500 - 700 * heavy}
+                    if sites == 10
+                    else {"train.steps": 500, "train.batch": 64 - 32 * heavy}
                 )
             samples = SIZES[-1] if model in ("shadows", "born") or (sites == 10 and not heavy) else SIZES[2]
             samples = SIZES[1] if heavy and sites > 10 else samples

@@ -19,7 +19,9 @@ if TYPE_CHECKING:
     from qdist.jobs.run import run
     from qdist.jobs.sample import sample
     from qdist.jobs.score import score
+    from qdist.jobs.sweep import sweep
     from qdist.jobs.train import train
+    from qdist.jobs.trial import trial
     from qdist.jobs.verify import verify
 
 __version__ = "0.1.0"
@@ -35,7 +37,9 @@ __all__ = [
     "run",
     "sample",
     "score",
+    "sweep",
     "train",
+    "trial",
     "verify",
 ]
 

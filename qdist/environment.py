@@ -4,6 +4,8 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
+from qdist.errors import QdistError
+
 
 @contextmanager
 def environment(values: Mapping[str, str]) -> Iterator[None]:
@@ -21,3 +23,13 @@ def environment(values: Mapping[str, str]) -> Iterator[None]:
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def stall_seconds() -> float:
+    """How long an actor or a rank may be silent."""
+    try:
+        if (seconds := float(os.environ.get("QDIST_STALL_SECONDS", 120))) > 0:
+            return seconds
+    except ValueError:
+        pass
+    raise QdistError(f"QDIST_STALL_SECONDS={os.environ['QDIST_STALL_SECONDS']} is no time; give a positive number.")

@@ -19,3 +19,7 @@ def unknown(kind: str, name: str, known: Iterable[str], otherwise: str = "") -> 
 def first_line(error: BaseException) -> str:
     """A library's reason for failing, cut to fit inside a one-line error."""
     return (str(error).strip().splitlines() or [type(error).__name__])[0].rstrip(".")
+
+
+def file_fault(error: OSError) -> str:
+    return f"{error.filename or 'a file'}: {error.strerror or error}; mend that, and repeat the command."

@@ -1,6 +1,7 @@
 """Files that appear whole or not at all, and arrays that load without pickle."""
 
 import gzip
+import io
 import json
 import os
 import uuid
@@ -16,6 +17,7 @@ from typing import IO, Any, BinaryIO
 import numpy as np
 
 from qdist.errors import QdistError, first_line
+from qdist.storage import is_remote
 
 PARTIAL = ".partial"
 MAX_TEXT = 1 << 28
@@ -26,6 +28,10 @@ MAX_ARRAYS = 4 << 30
 @contextmanager
 def atomic(path: Path) -> Iterator[BinaryIO]:
     """Write under another ending, and rename once every byte is on the disk."""
+    if is_remote(path):  # an object appears whole by itself, but only if it is sent whole
+        yield (buffer := io.BytesIO())
+        path.write_bytes(buffer.getvalue())
+        return
     path.parent.mkdir(parents=True, exist_ok=True)
     unfinished = path.with_name(f"{path.name}.{uuid.uuid4().hex[:8]}{PARTIAL}")
     try:
@@ -34,6 +40,9 @@ def atomic(path: Path) -> Iterator[BinaryIO]:
             stream.flush()
             os.fsync(stream.fileno())
         unfinished.replace(path)
+    except OSError as error:
+        error.filename = error.filename or str(path)  # a full disk names none
+        raise
     finally:
         unfinished.unlink(missing_ok=True)
 
@@ -64,7 +73,9 @@ def array_faults(path: Path) -> Iterator[None]:
 def read_arrays(path: Path, only: set[str] | None = None, *, names_only: bool = False) -> dict[str, np.ndarray]:
     """The arrays of an .npz by name, or that of an .npy under the name ''."""
     with array_faults(path):
-        loaded = np.load(path, allow_pickle=False, mmap_mode="r")
+        loaded = (
+            np.load(io.BytesIO(path.read_bytes()), allow_pickle=False) if is_remote(path) else np.load(path, "r", False)
+        )
         if isinstance(loaded, np.ndarray):
             _check_unpacked(path, loaded.nbytes)
             return {"": np.array(loaded)}

@@ -42,14 +42,22 @@ def merge(*layers: Overrides | None) -> dict[str, Any]:
     """Expand dotted keys into nested tables; later layers win."""
     merged: dict[str, Any] = {}
     for layer in layers:
-        for dotted, value in (layer or {}).items():
-            key, _, rest = str(dotted).partition(".")
+        for path, value in (layer or {}).items():
+            key, _, rest = str(path).partition(".")
             value = {rest: value} if rest else value
             if isinstance(value, Mapping):
                 below = merged.get(key)
                 value = merge(below if isinstance(below, Mapping) else None, value)
             merged[key] = value
     return merged
+
+
+def dotted(nested: Overrides, prefix: str = "") -> dict[str, Any]:
+    """The reverse of `merge`."""
+    flat: dict[str, Any] = {}
+    for key, value in nested.items():
+        flat |= dotted(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
+    return flat
 
 
 def check(kind: type[S], *layers: Overrides | None, prefix: str = "") -> S:

@@ -1,4 +1,5 @@
 import os
+import socket
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,17 @@ OSCILLATOR = {
     "times": {"horizon": 0.4, "step": 0.1, "test_step": 0.4, "test_horizon": 0.8},
 }
 TINY = {"model": {"width": 32, "layers": 2, "heads": 2, "encoder_width": 8, "encoder_rounds": 2}}
+
+
+def pytest_configure():
+    """S3 means a server of the tests' own. Ray's actors inherit this, so it is set before Ray starts."""
+    for name in [name for name in os.environ if name.startswith(("AWS_", "FSSPEC_"))]:
+        del os.environ[name]
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        os.environ["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{probe.getsockname()[1]}"
+    os.environ.update(AWS_ACCESS_KEY_ID="test", AWS_SECRET_ACCESS_KEY="test", AWS_DEFAULT_REGION="us-east-1")
+    os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 
 @pytest.fixture(scope="session")

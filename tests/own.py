@@ -1,6 +1,7 @@
 """A user's own family and models, from outside the package."""
 
 import os
+import time
 from pathlib import Path
 from typing import ClassVar
 
@@ -48,3 +49,11 @@ class Witness(Independent):
             with Path(os.environ["WITNESS"], f"rank{os.environ['RANK']}").open("ab") as log:
                 log.write(batch.records.byte().numpy().tobytes())
         return super().loss(batch)
+
+
+class Slow(Tilted):
+    """Takes its time over each state, so that a fault can strike in the middle of a job."""
+
+    def hamiltonian(self, conditions):
+        time.sleep(0.15)
+        return super().hamiltonian(conditions)

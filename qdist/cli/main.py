@@ -10,7 +10,7 @@ from typing import Any
 
 import qdist
 from qdist.cli.parser import COMMANDS, command_parser, main_parser
-from qdist.errors import QdistError, unknown
+from qdist.errors import QdistError, file_fault, unknown
 
 Complete = Callable[[dict[str, Any]], dict[str, Any]]
 _SETTING = re.compile(r"[A-Za-z_][\w.-]*=")
@@ -29,7 +29,7 @@ def main(arguments: Sequence[str] | None = None, complete: Complete | None = Non
     except QdistError as error:
         return _fail(str(error), 2)
     except OSError as error:
-        return _fail(f"{error.filename or 'a file'}: {error.strerror or error}; mend that, and repeat the command.", 2)
+        return _fail(file_fault(error), 2)
     except KeyboardInterrupt:
         return _fail("interrupted; repeat the command to go on.", 130)
     finally:

@@ -60,6 +60,8 @@ COMMANDS = {
     "score": ("negative log-likelihood of each record", "run path", "format given per-site overwrite", "FILE"),
     "mitigate": ("clean noisy Wigner maps", "run maps?", "model overwrite", "FILE"),
     "evaluate": ("compare runs on a dataset's test split", "runs+ dataset", "workers", "DIR"),
+    "sweep": ("run a W&B sweep file on Ray, with no account", "file", "workers", "DIR"),
+    "trial": ("one trial of a sweep, as its agent starts it", "", "", "DIR"),
 }
 
 

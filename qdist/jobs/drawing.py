@@ -11,14 +11,14 @@ from pydantic import Field
 from tqdm.auto import tqdm
 
 from qdist.errors import QdistError
-from qdist.pool import map_on_pool
+from qdist.pool import Needs, map_on_pool
 from qdist.seeds import Stream, stream
 from qdist.settings import Settings
 from qdist.shadows.estimator import ShadowEstimator, Tally
 from qdist.shadows.properties import Estimates, Properties
 from qdist.shards.manifest import Block
 from qdist.shards.writer import BLOCK_SHOTS, MAX_SHOTS
-from qdist.training.runs import Run
+from qdist.training.runs import WEIGHTS, Run
 
 Item = TypeVar("Item")
 T = TypeVar("T")
@@ -132,7 +132,7 @@ def work_on_blocks(
 
 
 def map_with_model(
-    source: Callable[[], ModelShots],
+    source: partial[ModelShots],
     work: Callable[[ModelShots, Item], T],
     items: Sequence[Item],
     workers: int | None,
@@ -143,7 +143,11 @@ def map_with_model(
     if workers is None and small:
         yield from map(partial(work, source()), items)
     else:
-        yield from map_on_pool(source, work, items, workers)
+        yield from map_on_pool(source, work, items, workers, needs_of(source.args[0]))
+
+
+def needs_of(run: Run) -> Needs:
+    return Needs(reads=(run.path / WEIGHTS,), classes=(run.config.model_name,))
 
 
 def _running_sums(blocks: list[Block], tallies: Iterator[Tally]) -> Iterator[tuple[Block, Tally]]:

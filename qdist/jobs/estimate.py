@@ -48,7 +48,7 @@ def estimate(
     """
     chosen = check(EstimateSettings, settings)
     with tempfile.TemporaryDirectory() as scratch:
-        if not isinstance(dataset, str | os.PathLike | Dataset):
+        if not isinstance(dataset, str | os.PathLike | Dataset) and not hasattr(dataset, "fs"):
             from qdist.jobs.import_data import import_data
 
             dataset = import_data(dataset, out=Path(scratch, "dataset"))

@@ -1,6 +1,5 @@
 """`qdist evaluate`: runs side by side on a dataset's test split."""
 
-import json
 import os
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -103,11 +102,7 @@ def report_on(
 
     inputs = {"dataset_sha256": dataset.sha256, "weights_sha256": [run.weights_sha256 for run in runs]}
     inputs |= settings.model_dump()
-    if (
-        (folder / PAGE).exists()
-        and (folder / REPORT).exists()
-        and json.loads((folder / REPORT).read_bytes()).get("inputs") == inputs
-    ):
+    if (folder / PAGE).exists() and (folder / REPORT).exists() and Report.inputs_of(folder) == inputs:
         return Report.open(folder)
 
     named = _named(runs)

@@ -14,6 +14,7 @@ from qdist.jobs.conditions import Conditions, read_array, read_conditions
 from qdist.jobs.outputs import OutputFolder, PathLike
 from qdist.jobs.recipes import read_recipe
 from qdist.jobs.sharding import ShotSource, array_sha256, write_on_pool
+from qdist.pool import Needs
 from qdist.settings import Overrides, Settings, check, merge, stated
 from qdist.shards.manifest import Block
 from qdist.shards.reader import Dataset
@@ -71,7 +72,7 @@ class Generation:
 
     def run(self, workers: int | None) -> Dataset:
         folder = OutputFolder.checked(self.out, self.identity)
-        return write_on_pool(folder, self.plans, self.source, workers, **self.about)
+        return write_on_pool(folder, self.plans, self.source, workers, Needs(), **self.about)
 
 
 Planned = tuple[np.ndarray, list[ShardPlan], Callable[[], ShotSource], list[str]]

@@ -32,6 +32,7 @@ from qdist.settings import Overrides, Settings, check, stated
 from qdist.shards.manifest import Block, Shard
 from qdist.shards.reader import Dataset
 from qdist.shards.writer import ShardPlan, plan_shards, write_dataset, write_shard
+from qdist.storage import is_remote
 
 
 class ImportSettings(Settings):
@@ -81,7 +82,8 @@ def import_data(
         others = stated(test_fraction=test_fraction, povm=povm, conditions=conditions, calibration=calibration)
         return import_maps(files, out, settings, others)
     chosen = check(ImportSettings, settings, stated(test_fraction=test_fraction))
-    spool = Spool(next(folder for folder in output_path(out).parents if folder.exists()))  # /tmp may be memory
+    beside = () if is_remote(path := output_path(out)) else path.parents  # /tmp may be memory
+    spool = Spool(next((folder for folder in beside if folder.exists()), None))
     hints = Hints(povm, chosen.alphabet, None, chosen.columns, chosen.one, spool)
     name, data = (
         _read(files or paths, format, conditions, chosen, hints) if files else _take(paths, format, conditions, hints)

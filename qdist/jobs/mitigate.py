@@ -22,6 +22,7 @@ from qdist.schema.polynomial import Polynomial
 from qdist.settings import Overrides, Settings, check
 from qdist.shards.manifest import MANIFEST
 from qdist.shards.reader import Dataset
+from qdist.storage import locate
 from qdist.training.runs import SEEN, Run
 
 if TYPE_CHECKING:
@@ -111,7 +112,7 @@ def _in_parts(model: "MapModel", maps: Maps) -> "Cleaned":
 def _read(source: MapSource, stated: Conventions) -> tuple[Maps, tuple[str, ...]]:
     if isinstance(source, Mapping):
         file = read_maps({name.lower(): np.asarray(array) for name, array in source.items()}, stated, "the maps")
-    elif isinstance(source, Dataset) or (Path(source).expanduser() / MANIFEST).is_file():
+    elif isinstance(source, Dataset) or (locate(source) / MANIFEST).is_file():
         if stated != Conventions():
             raise QdistError("a dataset already knows its grid, rates and times; leave those settings out.")
         return Dataset.open(source).maps("test")[0], ()

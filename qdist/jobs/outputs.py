@@ -2,28 +2,24 @@
 
 import json
 import os
-import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from qdist.errors import QdistError
 from qdist.files import PARTIAL, write_file
 from qdist.settings import Overrides
+from qdist.storage import LOCK, is_remote, locate, locked, remove_folder
 
 PathLike = str | os.PathLike[str]
 STAMP = "job.json"
-_LOCK = ".lock"
 
 
 def output_path(out: PathLike) -> Path:
-    if "://" in os.fspath(out):
-        raise QdistError(f"--out {out} is a URL; give a folder on a local or shared disk.")
-    path = Path(out).expanduser().absolute()
+    if is_remote(path := locate(out)):
+        return path
     if "runtime_resources" in path.parts and "working_dir_files" in path.parts:
         raise QdistError(f"--out {out} lies in the Ray job's temporary copy and would be lost; give an absolute path.")
     if not (parent := next(parent for parent in path.parents if parent.exists())).is_dir():
@@ -56,36 +52,28 @@ class OutputFolder:
 
     @contextmanager
     def claimed(self) -> Iterator[Path]:
-        """Hold the folder against other jobs. The system frees the lock when its holder dies."""
-        created = [path for path in (self.path, *self.path.parents) if not path.exists()]
-        self.path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.path / _LOCK, timeout=0)
-        try:
-            lock.acquire()
-        except Timeout:
-            raise QdistError(f"another job is writing to {self.path}; wait for it, or choose another --out.") from None
-        try:
-            self._refuse_if_occupied()
-            for leftover in self.path.rglob(f"*{PARTIAL}"):
-                leftover.unlink()
-            if not (self.path / STAMP).exists():
-                write_file(self.path / STAMP, json.dumps(self.identity, indent=1))
-            yield self.path
-        except QdistError:
-            if created and {file.name for file in self.path.rglob("*") if file.is_file()} <= {STAMP, _LOCK}:
-                shutil.rmtree(self.path)  # a refusal leaves no trace
-                with suppress(OSError):
-                    for parent in created[1:]:
-                        parent.rmdir()
-            raise
-        finally:
-            (self.path / _LOCK).unlink(missing_ok=True)
-            lock.release()
+        """Hold the folder against other jobs."""
+        created = [] if is_remote(self.path) else [p for p in (self.path, *self.path.parents) if not p.exists()]
+        with locked(self.path):
+            try:
+                self._refuse_if_occupied()
+                for leftover in self.path.rglob(f"*{PARTIAL}"):
+                    leftover.unlink(missing_ok=True)
+                if not (self.path / STAMP).exists():
+                    write_file(self.path / STAMP, json.dumps(self.identity, indent=1))
+                yield self.path
+            except QdistError:
+                if created and {file.name for file in self.path.rglob("*") if file.is_file()} <= {STAMP, LOCK}:
+                    remove_folder(self.path)  # a refusal leaves no trace
+                    with suppress(OSError):
+                        for parent in created[1:]:
+                            parent.rmdir()
+                raise
 
     def _refuse_if_occupied(self) -> None:
         if not self.path.exists():
             return
-        if self.path.is_dir() and all(f.name == _LOCK or f.name.startswith(f"{STAMP}.") for f in self.path.iterdir()):
+        if self.path.is_dir() and all(f.name.startswith((LOCK, f"{STAMP}.")) for f in self.path.iterdir()):
             return
         try:
             change = _difference(json.loads((self.path / STAMP).read_bytes()), self.identity, self.implied)

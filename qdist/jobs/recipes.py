@@ -32,19 +32,22 @@ def read_recipe(recipe: PathLike | Overrides) -> tuple[dict[str, Any], dict[str,
         path = shipped.get(name.lower(), Path(name).expanduser())
         if not path.is_file():
             raise unknown("recipe", name, shipped, ", or give the path of a YAML file")
-        try:
-            recipe = yaml.safe_load(
-                _TITLE.sub(lambda title: "\n" * title[0].count("\n"), read_text(path).expandtabs(2))
-            )
-        except yaml.YAMLError as error:
-            mark = getattr(error, "problem_mark", None)
-            where = f", line {mark.line + 1}" if mark else ""
-            raise QdistError(
-                f"{path}{where} is not valid YAML ({getattr(error, 'problem', 'bad character')}); mend it."
-            ) from None
-        if not isinstance(recipe, dict):
-            raise QdistError(f"{path} must hold `key: value` lines, starting with `family:`.")
+        recipe = read_yaml(path)
     return split_keys(recipe)
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        content = yaml.safe_load(_TITLE.sub(lambda title: "\n" * title[0].count("\n"), read_text(path).expandtabs(2)))
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f", line {mark.line + 1}" if mark else ""
+        raise QdistError(
+            f"{path}{where} is not valid YAML ({getattr(error, 'problem', 'bad character')}); mend it."
+        ) from None
+    if not isinstance(content, dict):
+        raise QdistError(f"{path} must hold `key: value` lines, such as `family: ising`.")
+    return content
 
 
 def split_keys(settings: Overrides | None) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -43,5 +43,5 @@ def requested(
 def results_file(out: PathLike | None, overwrite: bool) -> Path | None:
     if out is None:
         return None
-    check_ending(Path(out))
-    return output_file(out, overwrite)
+    check_ending(path := output_file(out, overwrite))
+    return path

@@ -11,6 +11,7 @@ from qdist.jobs.recipes import read_recipe, split_keys
 from qdist.jobs.train import TrainSettings, check_ranks, implied_settings, resolve, train
 from qdist.reports.page import Report
 from qdist.settings import Overrides, check, merge, stated
+from qdist.training.settings import MAY_CHANGE
 
 
 class RunSettings(TrainSettings):
@@ -52,7 +53,7 @@ def run(
         "model_name": name,
         "model": model_settings.model_dump(mode="json"),
     }
-    identity["train"] = training.model_dump(exclude={"steps"})
+    identity["train"] = training.model_dump(exclude=MAY_CHANGE)
     folder = OutputFolder.checked(out, identity, implied_settings(model_settings))
 
     with folder.claimed() as path:

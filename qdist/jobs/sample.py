@@ -6,7 +6,7 @@ from pydantic import Field
 
 from qdist.extensions import source_hash
 from qdist.jobs.conditions import Conditions, read_conditions
-from qdist.jobs.drawing import DrawSettings, ModelShots
+from qdist.jobs.drawing import DrawSettings, ModelShots, needs_of
 from qdist.jobs.outputs import OutputFolder, PathLike
 from qdist.jobs.sharding import array_sha256, write_on_pool
 from qdist.settings import Overrides, check, stated
@@ -56,5 +56,14 @@ def sample(
     drawn = space if fixed is None else space.model_copy(update={"symmetries": ()})
     folder = OutputFolder.checked(out, identity)
     return write_on_pool(
-        folder, plans, source, workers, space=drawn, conditions=rows, origin="model", recipe=recipe, seed=chosen.seed
+        folder,
+        plans,
+        source,
+        workers,
+        needs_of(trained),
+        space=drawn,
+        conditions=rows,
+        origin="model",
+        recipe=recipe,
+        seed=chosen.seed,
     )

@@ -20,6 +20,7 @@ from qdist.seeds import Stream, stream
 from qdist.settings import Overrides, Settings, check, stated
 from qdist.shards.manifest import MANIFEST
 from qdist.shards.reader import Dataset
+from qdist.storage import locate
 from qdist.training.runs import Run
 
 if TYPE_CHECKING:
@@ -100,7 +101,7 @@ def negative_log_likelihoods(
 def _read(
     source: PathLike | Dataset, format: str | None, space: RecordSpace
 ) -> tuple[np.ndarray, Iterator[tuple[int, np.ndarray]], list[str] | None]:
-    if isinstance(source, Dataset) or (Path(source).expanduser() / MANIFEST).is_file():
+    if isinstance(source, Dataset) or (locate(source) / MANIFEST).is_file():
         dataset = Dataset.open(source)
         dataset.check()
         found, conditions, names = dataset.space, dataset.conditions, None

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
@@ -11,7 +12,7 @@ from tqdm.auto import tqdm
 
 from qdist.errors import QdistError
 from qdist.jobs.outputs import STAMP, OutputFolder
-from qdist.pool import check_workers, map_on_pool
+from qdist.pool import Needs, check_workers, map_on_pool
 from qdist.shards.manifest import Shard
 from qdist.shards.reader import Dataset
 from qdist.shards.writer import ShardPlan, write_dataset, write_shard
@@ -29,14 +30,21 @@ def array_sha256(array: np.ndarray) -> str:
 
 
 def write_on_pool(
-    folder: OutputFolder, plans: list[ShardPlan], source: Callable[[], ShotSource], workers: int | None, **about: Any
+    folder: OutputFolder,
+    plans: list[ShardPlan],
+    source: Callable[[], ShotSource],
+    workers: int | None,
+    needs: Needs,
+    **about: Any,
 ) -> Dataset:
     """Each actor makes one `source` and writes whole shards from it. `about` goes to `write_dataset`."""
 
     def write(missing: list[ShardPlan]) -> Iterator[Shard]:
         total = sum(block.shots for plan in missing for block in plan.blocks)
         with tqdm(desc=folder.identity["command"], total=total, unit="shot", unit_scale=True) as bar:
-            for shard in map_on_pool(source, partial(_write, folder.path), missing, workers):
+            for shard in map_on_pool(
+                source, partial(_write, folder.path), missing, workers, replace(needs, writes=folder.path)
+            ):
                 bar.update(shard.shots)
                 yield shard
 
@@ -46,7 +54,7 @@ def write_on_pool(
 
 
 def _write(folder: Path, source: ShotSource, plan: ShardPlan) -> Shard:
-    if not (folder / STAMP).exists():
+    if not (folder / STAMP).exists():  # a node that joined after the others were checked
         raise QdistError(f"a Ray node cannot see --out {folder}; choose a folder that all nodes share.")
     return write_shard(
         folder, plan, source.conditions, lambda block: source.shots(block.condition, block.start, block.shots)

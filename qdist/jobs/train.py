@@ -14,8 +14,8 @@ from qdist.schema.space import RecordSpace
 from qdist.settings import Overrides, Settings, check, defaults_of
 from qdist.shards.reader import Dataset
 from qdist.training.holdout import FEW_CONDITIONS, Holdout, distinct_states
-from qdist.training.runs import CHECKPOINT, RUN, Run, RunConfig, read_tensors
-from qdist.training.settings import Training
+from qdist.training.runs import CHECKPOINT, RUN, Run, RunConfig, checkpoint_progress, read_tensors
+from qdist.training.settings import MAY_CHANGE, Training
 
 _CROSS_VALIDATED = 40
 
@@ -51,7 +51,7 @@ def train(
     )
     identity = config.model_dump(
         mode="json",
-        exclude={"format_version": True, "space": True, "shard_sha256": True, "fold": True, "train": {"steps"}},
+        exclude={"format_version": True, "space": True, "shard_sha256": True, "fold": True, "train": MAY_CHANGE},
     )
     folder = OutputFolder.checked(
         out,
@@ -98,11 +98,14 @@ def resolve(
     fewest = FEW_CONDITIONS if kind.learns_by_gradient else 2 * FEW_CONDITIONS
     if isinstance(space, RecordSpace) and fewest <= states <= _CROSS_VALIDATED:
         defaults["folds"] = 3
-    return (
-        name,
-        model_settings,
-        check(Training, defaults, given.train.model_dump(exclude_unset=True), prefix="train."),
-    )
+    if given.train.zero:
+        defaults["optimizer"] = "adamw"
+    training = check(Training, defaults, given.train.model_dump(exclude_unset=True), prefix="train.")
+    if training.zero and training.optimizer == "muon":
+        raise QdistError(
+            f"ZeRO stage {training.zero} cuts up the matrices that muon needs whole; use train.optimizer=adamw."
+        )
+    return name, model_settings, training
 
 
 def implied_settings(model_settings: Settings) -> Overrides:
@@ -127,7 +130,7 @@ def _is_finished(folder: OutputFolder, steps: int) -> bool:
     if (folder.path / RUN).exists() and Run.open(folder.path).config.train.steps == steps:
         return True
     if (folder.path / CHECKPOINT).exists():
-        done = json.loads(read_tensors(folder.path / CHECKPOINT)[1]["history"])[-1]["step"]
+        done = checkpoint_progress(read_tensors(folder.path / CHECKPOINT)[1])["step"]
         if done > steps:
             raise QdistError(
                 f"--out {folder.path} is already at step {done}, past train.steps={steps}; "

@@ -2,5 +2,6 @@
 
 from qdist.pool.actors import map_on_pool
 from qdist.pool.cluster import check_workers, cluster
+from qdist.pool.nodes import Needs
 
-__all__ = ["check_workers", "cluster", "map_on_pool"]
+__all__ = ["Needs", "check_workers", "cluster", "map_on_pool"]

@@ -1,13 +1,22 @@
 """A pool of actors that each set up once and then take items as they come free."""
 
+import os
+import socket
 import sys
+import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from heapq import heappop, heappush
 from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
+from tqdm.auto import tqdm
 
-from qdist.errors import QdistError, first_line
+from qdist.environment import stall_seconds
+from qdist.errors import QdistError
 from qdist.pool.cluster import cluster
+from qdist.pool.nodes import Needs, capacity, check_nodes
 
 State = TypeVar("State")
 Item = TypeVar("Item")
@@ -15,7 +24,8 @@ Result = TypeVar("Result")
 
 _AHEAD = 4
 """Items for each actor that may be done before the caller has taken an earlier one."""
-_START_SECONDS = 300
+_ATTEMPTS = 4
+_LONGEST_ITEM = 100  # times the patience for a stall
 
 
 class _Actor:
@@ -24,8 +34,8 @@ class _Actor:
     def __init__(self, start: Callable[[], Any], work: Callable[[Any, Any], Any]) -> None:
         self.start, self.work, self.state = start, work, None
 
-    def ready(self) -> None:
-        pass
+    def name(self) -> str:
+        return f"the Ray actor with pid {os.getpid()} on {socket.gethostname()}"
 
     def run(self, item: Any) -> Any:
         try:
@@ -40,7 +50,11 @@ class _Actor:
 
 
 def map_on_pool(
-    start: Callable[[], State], work: Callable[[State, Item], Result], items: Sequence[Item], workers: int | None
+    start: Callable[[], State],
+    work: Callable[[State, Item], Result],
+    items: Sequence[Item],
+    workers: int | None,
+    needs: Needs = Needs(),  # noqa: B008 (it is frozen)
 ) -> Iterator[Result]:
     """`work(state, item)` for each item, in order. Each actor calls `start` once for its state.
 
@@ -49,52 +63,106 @@ def map_on_pool(
     with cluster(workers):
         import ray
 
-        resources = ray.cluster_resources()
-        gpus, cpus = int(resources.get("GPU", 0)), int(resources.get("CPU", 0))
-        if cpus < (workers or 1):
-            raise QdistError(
-                f"the Ray cluster has {cpus} CPUs, too few for {workers or 1} workers; add nodes, or ask for fewer."
-            )
-        count = min(workers or gpus or cpus, len(items))
-        share = 1 / -(-count // gpus) if gpus and count else 0
-        kind: Any = ray.remote(num_cpus=1, num_gpus=share, max_restarts=3, max_task_retries=3)(_Actor)
-        actors = [kind.remote(start, work) for _ in range(count)]
+        count, share = capacity(workers)
+        check_nodes(needs, (start, work))
+        options: dict[str, Any] = {"num_cpus": 1, "num_gpus": share, "concurrency_groups": {"watch": 1}}
+        kind: Any = ray.remote(**options)(_Actor)
+        pool = _Pool(lambda: kind.remote(start, work), min(count, len(items)), items)
         try:
-            yield from _dispatch(actors, items)
-        except ray.exceptions.RayActorError as error:
-            raise QdistError(
-                f"a Ray actor kept dying ({first_line(error)}); use fewer --workers, and repeat the command."
-            ) from error
+            yield from map(pool.result, range(len(items)))
         finally:
-            for actor in actors:
-                ray.kill(actor)
+            for worker in pool.workers:
+                ray.kill(worker.actor)
 
 
-def _dispatch(actors: list[Any], items: Sequence[Any]) -> Iterator[Any]:
-    import ray
+@dataclass(eq=False)
+class _Worker:
+    actor: Any
+    ping: Any = None
+    asked: float = 0
+    name: str | None = None
+    """Known once it has answered. Only then does it get items, so one that is never placed holds nothing up."""
+    task: Any = None
+    item: int = 0
+    began: float = 0
 
-    # An actor gets items only once it has answered, so one that a busy cluster never places holds nothing up.
-    running: dict[Any, tuple[Any, int | None]] = {actor.ready.remote(): (actor, None) for actor in actors}
-    idle: list[Any] = []
-    done: dict[int, Any] = {}
-    sent = 0
-    for wanted in range(len(items)):
+
+class _Pool:
+    """An actor that dies or stops answering is replaced, and its item goes to whichever is free."""
+
+    def __init__(self, make: Callable[[], Any], count: int, items: Sequence[Any]) -> None:
+        self.make, self.items, self.workers = make, items, [_Worker(make()) for _ in range(count)]
+        self.waiting, self.done, self.failures = list(range(len(items))), dict[int, Any](), Counter[int | None]()
+        self.manned, self.patience = time.monotonic(), stall_seconds()
+
+    def result(self, wanted: int) -> Any:
+        import ray
+
         while True:
-            while idle and sent < min(len(items), wanted + _AHEAD * len(actors)):
-                actor = idle.pop()
-                running[actor.run.remote(items[sent])] = (actor, sent)
-                sent += 1
-            if wanted in done:
-                break
-            finished, _ = ray.wait(list(running), timeout=None if sent else _START_SECONDS)
-            if not finished:
+            self._hand_out(wanted + _AHEAD * len(self.workers))
+            if wanted in self.done:
+                return self.done.pop(wanted)
+            owners = {call: w for w in self.workers for call in (w.ping, w.task) if call is not None}
+            finished = ray.wait(list(owners), timeout=1)[0]
+            for call in finished:
+                self._take(owners[call], call)
+            # An answer that waits to be taken, as after a slow caller, is no silence.
+            self._watch({owners[call] for call in ray.wait(list(owners), num_returns=len(owners), timeout=0)[0]})
+
+    def _hand_out(self, limit: int) -> None:
+        now = time.monotonic()
+        for worker in self.workers:
+            if worker.ping is None and now - worker.asked > self.patience / 10:
+                worker.ping, worker.asked = worker.actor.name.options(concurrency_group="watch").remote(), now
+            if worker.name and worker.task is None and self.waiting and self.waiting[0] < limit:
+                worker.item, worker.began = heappop(self.waiting), now
+                worker.task = worker.actor.run.remote(self.items[worker.item])
+
+    def _take(self, worker: _Worker, call: Any) -> None:
+        import ray
+
+        try:
+            result = ray.get(call)
+        except (ray.exceptions.RayActorError, ray.exceptions.OutOfMemoryError, ray.exceptions.ObjectLostError):
+            return self._replace(worker, "died")
+        if isinstance(result, Exception):
+            raise result
+        if call == worker.ping:
+            worker.name, worker.ping = result, None
+        else:
+            self.done[worker.item], worker.task, self.failures[None] = result, None, 0
+
+    def _watch(self, answered: set[_Worker]) -> None:
+        now = time.monotonic()
+        for worker in [worker for worker in self.workers if worker.name]:
+            self.manned = now
+            if worker not in answered and worker.ping is not None and now - worker.asked > self.patience:
+                self._replace(worker, f"has not answered for {self.patience:g} s")
+            elif (
+                worker not in answered
+                and worker.task is not None
+                and now - worker.began > _LONGEST_ITEM * self.patience
+            ):
                 raise QdistError(
-                    f"the Ray cluster had no free CPU for {_START_SECONDS} s; wait for its other jobs, or add nodes."
+                    f"{worker.name} has been on one item for {now - worker.began:.0f} s; if it is merely slow, "
+                    "raise QDIST_STALL_SECONDS."
                 )
-            actor, index = running.pop(finished[0])
-            if isinstance(result := ray.get(finished[0]), Exception):
-                raise result
-            if index is not None:
-                done[index] = result
-            idle.append(actor)
-        yield done.pop(wanted)
+        if now - self.manned > max(60, 2.5 * self.patience):
+            raise QdistError(
+                f"the Ray cluster had no free CPU for {now - self.manned:.0f} s; wait for its other jobs, or add nodes."
+            )
+
+    def _replace(self, worker: _Worker, fault: str) -> None:
+        import ray
+
+        item, said = None if worker.task is None else worker.item, f"{worker.name or 'a starting Ray actor'} {fault}"
+        self.failures[item] += 1
+        if self.failures[item] >= _ATTEMPTS * (len(self.workers) if item is None else 1):
+            raise QdistError(
+                f"{said}, as others did before it; if memory is short use fewer --workers, and repeat the command."
+            )
+        tqdm.write(f"{said}; another takes its place", sys.stderr)
+        ray.kill(worker.actor)
+        if item is not None:
+            heappush(self.waiting, item)
+        self.workers[self.workers.index(worker)] = _Worker(self.make())

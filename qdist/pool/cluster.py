@@ -24,6 +24,11 @@ _TOKEN = secrets.token_hex(32)  # one for the process, since Ray reads it only o
 _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
 
 
+def is_private() -> bool:
+    """Whether the running Ray is the embedded one, whose actors see all that this process does."""
+    return os.environ.get("RAY_AUTH_TOKEN") == _TOKEN
+
+
 def check_workers(workers: int | None) -> None:
     if workers is not None and workers < 1:
         raise QdistError(f"--workers {workers} is too few; give 1 or more.")

@@ -41,6 +41,7 @@ _MEANINGS = {
     "flagged": "the share of maps marked as unfamiliar, or as having lost their fringes",
     "wigner_coverage": "the share of pixels with |W| > 0.01 that lie within two error bars",
     "parameters": "trained numbers",
+    "validation_loss": "of the kept weights, on what the training held out",
     "samples": "drawn for each state",
     "training_seconds": "in the training loop",
 }
@@ -56,6 +57,10 @@ class Report:
     def open(cls, folder: Path) -> "Report":
         content = json.loads((folder / REPORT).read_bytes())
         return cls(folder, content["models"], content["baselines"])
+
+    @staticmethod
+    def inputs_of(folder: Path) -> Any:
+        return json.loads((folder / REPORT).read_bytes()).get("inputs")
 
     def __str__(self) -> str:
         rows = self.models | self.baselines

@@ -18,6 +18,16 @@ def draw(prediction: Callable[[], Figure], histories: Mapping[str, History]) -> 
         return {"prediction": _png(prediction())} | ({"training": _png(_training(stepped))} if stepped else {})
 
 
+def ranking_figure(losses: Mapping[str, float]) -> Figure:
+    shown = list(losses.items())[:30][::-1]
+    figure = Figure((10.5, 1.2 + 0.3 * len(shown)), layout="constrained")
+    axis = figure.subplots()
+    axis.plot([loss for _, loss in shown], range(len(shown)), "o")
+    axis.set_yticks(range(len(shown)), [name[:90] for name, _ in shown], fontsize=8)
+    axis.set(xlabel="validation loss", title="The best trials")
+    return figure
+
+
 def _training(histories: Mapping[str, History]) -> Figure:
     columns = min(len(histories), 3)
     rows = -(-len(histories) // columns)

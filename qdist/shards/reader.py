@@ -25,6 +25,7 @@ from qdist.shards.manifest import (
     labels_path,
     read_versioned,
 )
+from qdist.storage import locate
 
 Layout = dict[str, tuple[tuple[int, ...], type]]
 REMEDY = "restore it from a copy, or repeat the command that made the dataset"
@@ -41,7 +42,7 @@ class Dataset:
     def open(cls, source: "str | os.PathLike[str] | Dataset") -> "Dataset":
         if isinstance(source, Dataset):
             return source
-        path = Path(source).expanduser().absolute()
+        path = locate(source)
         if not (path / MANIFEST).is_file():
             raise QdistError(
                 f"{source} is not a dataset (it has no {MANIFEST}); make one with `qdist generate` or "

@@ -2,7 +2,6 @@
 
 import io
 import json
-import shutil
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +15,7 @@ from qdist.schema.maps import MapSpace
 from qdist.schema.space import RecordSpace
 from qdist.shards.manifest import CONDITIONS, MANIFEST, Block, Manifest, Origin, Shard, Split, file_sha256, labels_path
 from qdist.shards.reader import Dataset, damage
+from qdist.storage import remove_folder
 
 BLOCK_SHOTS = 4096
 SHARD_BYTES = 16 << 20
@@ -124,7 +124,7 @@ def write_dataset(
     _write_if_changed(
         folder / MANIFEST, manifest.model_dump_json(indent=1, exclude=set() if notes else {"notes"}).encode()
     )
-    shutil.rmtree(folder / _RECEIPTS, ignore_errors=True)
+    remove_folder(folder / _RECEIPTS)
     return Dataset.open(folder)
 
 

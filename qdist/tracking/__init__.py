@@ -1,5 +1,5 @@
 """Weights & Biases, through its own client: offline unless the user has set it up."""
 
-from qdist.tracking.tracker import Tracker, track
+from qdist.tracking.tracker import Tracker, track, user_variables
 
-__all__ = ["Tracker", "track"]
+__all__ = ["Tracker", "track", "user_variables"]

@@ -2,6 +2,8 @@
 
 import io
 import os
+import secrets
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,6 +12,10 @@ from typing import Any
 
 from qdist.environment import environment
 from qdist.errors import QdistError, first_line
+from qdist.files import write_file
+from qdist.storage import is_remote, remove_folder
+
+_SERVER = "https://api.wandb.ai"
 
 
 @dataclass(frozen=True)
@@ -18,8 +24,13 @@ class Tracker:
     """The W&B run; None on the ranks that do not log."""
 
     def log(self, values: Mapping[str, Any]) -> None:
+        """A row with a `step` is logged once, however often a resumed run gives it."""
+        if self.run and values.get("step", self.run.step) >= self.run.step:
+            self.run.log(dict(values), step=values.get("step"), commit=True)
+
+    def summarise(self, values: Mapping[str, Any]) -> None:
         if self.run:
-            self.run.log(dict(values))
+            self.run.summary.update(dict(values))
 
     def results(self, rows: Mapping[str, Mapping[str, float]], plots: Mapping[str, bytes]) -> None:
         """A table with a row for each model, the same numbers in the summary, and PNG plots."""
@@ -29,7 +40,7 @@ class Tracker:
         columns: Sequence[str] = list(dict.fromkeys(metric for row in rows.values() for metric in row))
         table = wandb.Table(["model", *columns], [[name, *map(row.get, columns)] for name, row in rows.items()])
         self.log({"results": table} | {name: wandb.Image(Image.open(io.BytesIO(png))) for name, png in plots.items()})
-        self.run.summary.update({f"{name}/{metric}": v for name, row in rows.items() for metric, v in row.items()})
+        self.summarise({f"{name}/{metric}": v for name, row in rows.items() for metric, v in row.items()})
 
 
 @contextmanager
@@ -38,6 +49,47 @@ def track(folder: Path, job: str, config: Mapping[str, Any], *, enabled: bool = 
     if not enabled:
         yield Tracker()
         return
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            with _tracked(Path(scratch) if is_remote(folder) else folder, _run_id(folder), job, config) as tracker:
+                yield tracker
+        finally:
+            for file in (f for f in Path(scratch).glob("wandb/offline-run-*/**/*") if f.is_file()):
+                write_file(folder / file.relative_to(scratch).as_posix(), file.read_bytes())
+
+
+def user_variables(project: str | None, entity: str | None, group: str | None) -> dict[str, str]:
+    """What lets a Ray worker, which has another home and environment, log where this process would."""
+    from requests.utils import get_netrc_auth
+
+    named = {
+        "WANDB_PROJECT": project,
+        "WANDB_ENTITY": entity,
+        "WANDB_RUN_GROUP": group,
+        "WANDB_MODE": _mode().get("mode"),
+    }
+    named["WANDB_API_KEY"] = (get_netrc_auth(os.environ.get("WANDB_BASE_URL", _SERVER)) or (None, None))[1]
+    own = {
+        name: value
+        for name, value in os.environ.items()
+        if name.startswith("WANDB_") and name not in ("WANDB_RUN_ID", "WANDB_SERVICE")
+    }
+    return {name: value for name, value in named.items() if value} | own
+
+
+def _run_id(folder: Path) -> str:
+    """The same on a resume. An offline run cannot be added to, so it is logged anew from the checkpoint's history."""
+    if not (path := folder / "wandb" / "id").exists():
+        write_file(path, os.environ.get("WANDB_RUN_ID") or secrets.token_hex(6))
+    if not (name := path.read_text().strip()).replace("-", "").replace("_", "").isalnum():
+        raise QdistError(f"{path} is damaged; remove it.")
+    for earlier in list(path.parent.glob(f"offline-run-*-{name}")):
+        remove_folder(earlier)
+    return name
+
+
+@contextmanager
+def _tracked(folder: Path, name: str, job: str, config: Mapping[str, Any]) -> Iterator[Tracker]:
     defaults = {
         "WANDB_ERROR_REPORTING": "false",
         "WANDB_SILENT": "true",
@@ -52,13 +104,12 @@ def track(folder: Path, job: str, config: Mapping[str, Any], *, enabled: bool = 
         # A run that the user opened keeps the client's service process; otherwise it ends with ours.
         ours = wandb.run is None
         try:
-            run = wandb.init(dir=folder, job_type=job, config=dict(config), mode=_mode(), reinit="create_new")
+            run = wandb.init(dir=folder, job_type=job, config=dict(config), id=name, reinit="create_new", **_mode())
         except wandb.Error as error:
             wandb.teardown()
             raise QdistError(f"W&B did not start ({first_line(error)}); log in, or set WANDB_MODE=offline.") from error
         status = 1
         try:
-            run.define_metric("*", step_metric="step")  # W&B's own step count cannot go back on a resume
             yield Tracker(run)
             status = 0
         finally:
@@ -67,9 +118,11 @@ def track(folder: Path, job: str, config: Mapping[str, Any], *, enabled: bool = 
                 wandb.teardown()
 
 
-def _mode() -> Any:
-    """None leaves the choice to W&B's own settings."""
+def _mode() -> dict[str, Any]:
+    """Where the user has set W&B up, the choice is left to its own settings."""
     from requests.utils import get_netrc_auth
 
     chosen = {"WANDB_MODE", "WANDB_API_KEY", "WANDB_IDENTITY_TOKEN_FILE"} & {k for k, v in os.environ.items() if v}
-    return None if chosen or get_netrc_auth(os.environ.get("WANDB_BASE_URL", "https://api.wandb.ai")) else "offline"
+    if not (chosen or get_netrc_auth(os.environ.get("WANDB_BASE_URL", _SERVER))):
+        return {"mode": "offline"}
+    return {} if os.environ.get("WANDB_MODE") in ("offline", "dryrun", "disabled") else {"resume": "allow"}

@@ -22,7 +22,7 @@ from qdist.shards.reader import Dataset
 from qdist.training.holdout import Holdout
 from qdist.training.settings import Training
 
-WINDOW_BYTES = 128 << 20
+WINDOW_BYTES = 32 << 20
 """Shards are read and shuffled together up to this size."""
 
 

@@ -46,6 +46,7 @@ def _fit_one(config: RunConfig, dataset: Dataset, out: Path, world: World, track
 
     def finish(weights: dict[str, torch.Tensor], history: list[dict[str, Any]]) -> None:
         feed.save(out)
+        tracker.summarise({"validation_loss": [row for row in history if row.get("kept")][-1]["validation_loss"]})
         write_file(out / WEIGHTS, serialise(weights))
         write_file(out / METRICS, json.dumps(history))
         write_file(out / RUN, config.model_dump_json(indent=1))

@@ -1,7 +1,11 @@
 """The training loop. It is the same for one rank or many, on CPUs or GPUs, and for every model."""
 
 import math
+import signal
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -16,68 +20,109 @@ from qdist.models.base import Model
 from qdist.tracking import Tracker
 from qdist.training.batches import Groups
 from qdist.training.checkpoints import TrainingState
-from qdist.training.engine import make_engine
+from qdist.training.engine import Engine
 from qdist.training.feeds import Feed
-from qdist.training.optimizer import MuonAdamW, learning_rate
+from qdist.training.optimizer import learning_rate
 from qdist.training.ranks import World
+from qdist.training.runs import CHECKPOINT
 from qdist.training.settings import Training
+
+_AGREE_EVERY = 4  # steps at which several ranks ask each other whether to stop
 
 
 class Trainer:
     def __init__(self, model: Model, feed: Feed, training: Training, out: Path, world: World) -> None:
-        self.feed, self.training, self.out, self.world = feed, training, out, world
-        model.to(world.device)
+        self.model, self.feed, self.training, self.out, self.world = model.to(world.device), feed, training, out, world
         self.average: Any = deepcopy(model).eval()
-        optimizer = MuonAdamW([p for p in model.parameters() if p.requires_grad], model.hidden_matrices(), training)
-        self.state = TrainingState(model, self.average, optimizer)
-        self.state.restore(out)
-        self.engine = make_engine(model, optimizer, training, world)
         automatic = training.precision == "auto" and world.device.type == "cuda" and has_bfloat16(world.device)
         self.bfloat16 = automatic or training.precision == "bfloat16"
+        self.state, moments = TrainingState(), None
+        if (out / CHECKPOINT).exists():
+            self.state, weights, average, moments = TrainingState.load(out)
+            model.load_state_dict(weights)
+            self.average.load_state_dict(average)
+        self.engine = Engine(model, training, world)
         self.weights, self.averaged = tuple(model.parameters()), tuple(self.average.parameters())
+        if moments:
+            self.engine.load_moments(moments, self._idle_step)
 
     def run(self, tracker: Tracker, title: str) -> TrainingState:
-        training, state = self.training, self.state
-        batches = self.feed.batches(state.step)
-        loss, shots, clock = torch.zeros((), device=self.world.device), 0, time.perf_counter()
-        silent: Any = {} if self.world.leads else {"disable": True}
-        with tqdm(desc=title, total=training.steps, initial=state.step, unit="step", mininterval=1, **silent) as bar:
-            for step, groups in zip(range(state.step + 1, training.steps + 1), batches, strict=False):
-                loss += self._step(step, groups)
-                shots += int(groups.shots.sum())
+        training, state, world = self.training, self.state, self.world
+        for row in state.history:
+            tracker.log(row)
+        loss = torch.tensor(state.pending[0] * world.leads, device=world.device)
+        shots, waited, clock = state.pending[1], 0.0, time.perf_counter()
+        batches, silent = self.feed.batches(state.step), dict[str, Any]() if world.leads else {"disable": True}
+        bar = tqdm(desc=title, total=training.steps, initial=state.step, unit="step", mininterval=1, **silent)
+        with bar, _stop_requests() as requests:
+            for step in range(state.step + 1, training.steps + 1):
+                waited -= time.perf_counter()
+                parts = self._load(groups := next(batches))
+                waited += time.perf_counter()
+                loss += self._step(step, groups, parts)
+                shots, state.step = shots + int(groups.shots.sum()), step
                 bar.update()
                 validates = step % training.validate_every == 0 or step == training.steps
-                if not (validates or step % training.log_every == 0):
-                    continue
-                row = {"step": step, "loss": self.world.sum(loss).item() / shots}
-                row["learning_rate"] = learning_rate(step - 1, training)
-                row["shots_per_second"] = shots / (time.perf_counter() - clock)
-                if validates:
-                    row |= self._validate()
-                row["seconds"] = (state.history[-1]["seconds"] if state.history else 0) + time.perf_counter() - clock
-                self._record(row)
-                tracker.log(row)
-                bar.set_postfix({name: row[name] for name in ("loss", "validation_loss") if name in row}, refresh=False)
-                loss, shots, clock = torch.zeros_like(loss), 0, time.perf_counter()
+                if validates or step % training.log_every == 0:
+                    row = {
+                        "step": step,
+                        "loss": world.sum(loss).item() / shots,
+                        "learning_rate": learning_rate(step - 1, training),
+                    }
+                    seconds = time.perf_counter() - clock
+                    row |= {"shots_per_second": shots / seconds, "data_wait": waited / seconds}
+                    row |= self._validate() if validates else {}
+                    row["seconds"] = (
+                        (state.history[-1]["seconds"] if state.history else 0) + time.perf_counter() - clock
+                    )
+                    self._require_finite(*row.values())
+                    state.history.append(row)
+                    tracker.log(row)
+                    bar.set_postfix(
+                        {name: row[name] for name in ("loss", "validation_loss") if name in row}, refresh=False
+                    )
+                    loss, shots, waited, clock = torch.zeros_like(loss), 0, 0.0, time.perf_counter()
+                asks = world.size == 1 or step % _AGREE_EVERY == 0
+                stops = asks and bool(
+                    world.sum(torch.tensor(len(requests), device=world.device)) if world.size > 1 else requests
+                )
+                if validates or stops:
+                    state.pending = world.sum(loss.clone()).item(), shots
+                    self._checkpoint()
+                if stops:
+                    raise KeyboardInterrupt
         return state
 
-    def _step(self, step: int, groups: Groups) -> torch.Tensor:
+    def _load(self, groups: Groups) -> list[tuple[int, Any, torch.Tensor]]:
+        """This rank's parts of a batch: each one's seed, the model's input, and which of its shots count."""
+        world, parts = self.world, self.world.size * self.training.accumulate
+        shares = (groups.share(part, parts) for part in range(world.rank, parts, world.size))
+        return [(int(share.seeds[0]), *self.feed.batch(share, world.device)) for share in shares]
+
+    def _step(self, step: int, groups: Groups, parts: list[tuple[int, Any, torch.Tensor]]) -> torch.Tensor:
         """Returns the summed loss of this rank's shots."""
-        training, world = self.training, self.world
-        for group in self.state.optimizer.param_groups:
-            group["lr"] = learning_rate(step - 1, training)
-        parts, total = world.size * training.accumulate, torch.zeros((), device=world.device)
-        for part in range(world.rank, parts, world.size):
-            mine = groups.share(part, parts)
-            torch.manual_seed(int(mine.seeds[0]))  # for a model that draws from torch's own generator, as dropout does
-            batch, real = self.feed.batch(mine, world.device)
-            loss = (self.engine(batch, world.device, self.bfloat16) * real).sum()
-            self.engine.backward(loss * (parts / groups.shots.sum()))  # the engine averages over the parts
-            self.engine.step()
-            total += loss.detach()
-        with torch.no_grad():
-            torch._foreach_lerp_(self.averaged, self.weights, 1 - min(training.average, step / (step + 9)))
+        self.engine.set_learning_rate(learning_rate(step - 1, self.training))
+        total = self._descend(groups, parts)
+        with torch.no_grad(), self.engine.whole_weights():
+            torch._foreach_lerp_(self.averaged, self.weights, 1 - min(self.training.average, step / (step + 9)))
         return total
+
+    def _descend(self, groups: Groups, parts: list[tuple[int, Any, torch.Tensor]]) -> torch.Tensor:
+        world, engine, total = self.world, self.engine.engine, torch.zeros((), device=self.world.device)
+        for seed, batch, real in parts:
+            torch.manual_seed(seed)  # for a model that draws from torch's own generator, as dropout does
+            loss = (self.engine.loss(batch, self.bfloat16) * real).sum()
+            engine.backward(loss * (world.size * len(parts) / groups.shots.sum()))  # it averages over all parts
+            engine.step()
+            total += loss.detach()
+        return total
+
+    def _idle_step(self) -> None:
+        groups = next(self.feed.batches(0))
+        self.engine.set_learning_rate(0)
+        self._descend(groups, self._load(groups))
+        for current, kept in zip(self.model.buffers(), self.average.buffers(), strict=True):
+            current.copy_(kept)
 
     def _validate(self) -> dict[str, float]:
         """Keep the latest weights, unless they are clearly worse on the held-out shots than the best so far.
@@ -86,8 +131,7 @@ class Trainer:
         each time, so two checkpoints are compared shot by shot.
         """
         state, world, groups = self.state, self.world, self.feed.validation
-        for averaged, current in zip(self.average.buffers(), state.model.buffers(), strict=True):
-            averaged.copy_(current)
+        self._share_buffers()
         owner = torch.from_numpy(np.repeat(np.arange(len(groups)) % world.size, groups.shots)).to(world.device)
         losses = torch.zeros(len(owner), dtype=torch.float64, device=world.device)
         mine = groups.share(world.rank, world.size)
@@ -100,12 +144,43 @@ class Trainer:
             state.best = {name: tensor.clone() for name, tensor in self.average.state_dict().items()}
         return {"validation_loss": losses.mean().item(), "kept": kept}
 
-    def _record(self, row: dict[str, float]) -> None:
-        if not all(map(math.isfinite, row.values())):
+    def _share_buffers(self) -> None:
+        for averaged, current in zip(self.average.buffers(), self.model.buffers(), strict=True):
+            averaged.copy_(current)
+
+    def _checkpoint(self) -> None:
+        self._share_buffers()
+        self._require_finite(
+            self.state.pending[0], *(float(weight.sum()) for weight in map(torch.detach, self.averaged))
+        )
+        moments = self.engine.moments()
+        with self.engine.whole_weights():
+            self.world.leader_does(
+                lambda: self.state.save(self.out, self.model.state_dict(), self.average.state_dict(), moments)
+            )
+
+    def _require_finite(self, *values: float) -> None:
+        if not all(map(math.isfinite, values)):
             raise QdistError(
-                f"the loss is not finite at step {row['step']}; the last good checkpoint is kept. "
+                f"the loss is not finite at step {self.state.step}; the last good checkpoint is kept. "
                 "Train to a new --out with a lower train.learning_rate."
             )
-        self.state.history.append(row)
-        if "validation_loss" in row and self.world.leads:
-            self.state.save(self.out)
+
+
+@contextmanager
+def _stop_requests() -> Iterator[list[int]]:
+    """SIGTERM and Ctrl-C are noted, so that the step can end and be saved. A second Ctrl-C does not wait."""
+    requests: list[int] = []
+
+    def note(number: int, _: Any) -> None:
+        if number == signal.SIGINT and number in requests:
+            raise KeyboardInterrupt
+        requests.append(number)
+
+    numbers = (signal.SIGTERM, signal.SIGINT) if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, note) for number in numbers}
+    try:
+        yield requests
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

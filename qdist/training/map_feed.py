@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from itertools import permutations
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -42,12 +43,25 @@ class MapFeed:
         for shard in (shard for shard in self.shards if chosen & set(shard.blocks)):
             self.held |= {self.number[block]: arrays for block, arrays in dataset.read_maps(shard) if block in chosen}
         self.loaded: dict[int, Arrays] = {}
-        rng = stream(training.seed, Stream.NOISE)
-        rows = rng.permutation(np.concatenate([self._examples(blocks[number]) for number in self.held]))
-        self.validation = Groups.cut([(0, rows[:_HELD_EXAMPLES])], 1, rng)
+        self.used = set(blocks)
+        self.validation = self._validation()
 
     def prepare(self, model: MapModel) -> None:
-        pass
+        longest = [(a["noisy"][-1], a["tau"][-1], a["reference"], a["time"][-1]) for a in self.held.values()]
+        if model.needs_fresh_bath(self._fiducials(longest)):
+            times = {block: arrays["time"].min() for block, arrays in self._blocks()}
+            earliest = min(times[block] for block in times if self.number[block] in self.held)
+            if any(time <= earliest and not self.holdout.held(block) for block, time in times.items()):
+                self.used = {block for block, time in times.items() if time <= earliest}
+                self.validation = self._validation()
+
+    def _validation(self) -> Groups:
+        rng, held = (
+            stream(self.training.seed, Stream.NOISE),
+            [b for b, number in self.number.items() if number in self.held],
+        )
+        rows = rng.permutation(np.concatenate([self._examples(block) for block in held]))
+        return Groups.cut([(0, rows[:_HELD_EXAMPLES])], 1, rng)
 
     def fit(self, model: MapModel) -> tuple[float, float]:
         return model.fit(self._wanted(model, held=False), self._wanted(model, held=True))
@@ -98,7 +112,7 @@ class MapFeed:
 
     def _examples(self, block: Block) -> np.ndarray:
         rows = _pairing(block.shots, len(self.space.rates) if self.stepwise else 0)
-        return np.column_stack([np.full(len(rows), self.number[block]), rows])
+        return np.column_stack([np.full(len(rows), self.number[block]), rows])[: None if block in self.used else 0]
 
     def _wanted(self, model: MapModel, *, held: bool) -> Fiducials:
         def side() -> Iterator[Arrays]:
@@ -111,6 +125,9 @@ class MapFeed:
             for arrays, kept in zip(side(), wanted, strict=False)
             for row in np.flatnonzero(kept)
         ]
+        return self._fiducials(pairs)
+
+    def _fiducials(self, pairs: list[Any]) -> Fiducials:
         noisy, tau, reference, time = map(np.array, zip(*pairs, strict=True))
         return Fiducials(Maps(self.space, noisy, tau, fiducial=True), reference, time)
 

@@ -5,30 +5,34 @@ import os
 import signal
 import sys
 import threading
+import time
 from pathlib import Path
 
-from qdist.errors import QdistError
+from qdist.errors import QdistError, file_fault
 from qdist.shards.reader import Dataset
+from qdist.storage import locate
 from qdist.training.fitting import fit
-from qdist.training.ranks import MEETING, join_world
+from qdist.training.ranks import MEETING, STOP_SECONDS, join_world, tell
 from qdist.training.runs import RunConfig
 
 
 def _interrupt_when_the_parent_lets_go() -> None:
     os.read(sys.stdin.fileno(), 1)
-    os.kill(os.getpid(), signal.SIGINT)
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(STOP_SECONDS)
+    os._exit(1)  # it may be waiting for a rank that is gone
 
 
 def main() -> int:
     meeting = Path(os.environ[MEETING])
     job = json.loads((meeting / "job.json").read_text())
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     threading.Thread(target=_interrupt_when_the_parent_lets_go, daemon=True).start()
     try:
         with join_world() as world:
-            fit(RunConfig.model_validate(job["config"]), Dataset.open(job["dataset"]), Path(job["out"]), world)
-    except QdistError as error:
-        (meeting / "refusal").write_text(str(error))
+            fit(RunConfig.model_validate(job["config"]), Dataset.open(job["dataset"]), locate(job["out"]), world)
+    except (QdistError, OSError) as error:
+        tell(file_fault(error) if isinstance(error, OSError) else str(error))
         return 1
     except KeyboardInterrupt:
         return 130

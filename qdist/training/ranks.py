@@ -7,8 +7,9 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +17,14 @@ import torch
 import torch.distributed as dist
 
 from qdist.devices import default_device
-from qdist.environment import environment, usable_cores
-from qdist.errors import QdistError
+from qdist.environment import environment, stall_seconds, usable_cores
+from qdist.errors import QdistError, file_fault, first_line
+from qdist.training.watchdog import watched
 
 MEETING = "QDIST_RANKS_FOLDER"
 """Set for the ranks that qdist starts: the folder where they meet."""
+STOP_SECONDS = 25
+"""For ranks to end their step and save it."""
 
 
 @dataclass(frozen=True)
@@ -40,16 +44,24 @@ class World:
 
     def leader_does(self, action: Callable[[], Any]) -> None:
         """Rank 0 acts, and its refusal is every rank's."""
-        refusal: list[str | None] = [None]
+        refusal: list[QdistError | None] = [None]
         try:
             if self.leads:
                 action()
-        except QdistError as error:
-            refusal = [str(error)]
+        except (QdistError, OSError) as error:
+            refusal = [QdistError(file_fault(error)) if isinstance(error, OSError) else error]
         if self.size > 1:
             dist.broadcast_object_list(refusal)
         if refusal[0]:
-            raise QdistError(refusal[0])
+            raise refusal[0]
+
+
+def tell(refusal: str) -> None:
+    """To the process that started the ranks or, under a launcher, to the user. The first to speak is heard."""
+    if MEETING not in os.environ:
+        print(f"qdist: error: {refusal}", file=sys.stderr)
+    elif not (path := Path(os.environ[MEETING], "refusal")).exists():
+        path.write_text(refusal)
 
 
 def launched_ranks() -> int | None:
@@ -74,11 +86,25 @@ def join_world() -> Iterator[World]:
     with environment(variables):
         if size > 1:
             torch.set_num_threads(min(threads, max(1, usable_cores() // int(os.environ.get("LOCAL_SIZE", 1)))))
-        dist.init_process_group("nccl" if device.type == "cuda" else "gloo", store=store, rank=rank, world_size=size)
+        backend, longest = (
+            "nccl" if device.type == "cuda" else "gloo",
+            timedelta(seconds=max(120, 15 * stall_seconds())),
+        )
         try:
-            yield World(rank, size, device)
-            if size > 1:  # a gloo thread that still holds a tensor when Python ends aborts the process
-                dist.barrier()
+            dist.init_process_group(backend, store=store, rank=rank, world_size=size, timeout=longest)
+        except (RuntimeError, ValueError) as error:
+            raise QdistError(
+                f"rank {rank} did not meet the others ({first_line(error):.200}); see that all start."
+            ) from error
+        try:
+            with watched(dist.distributed_c10d._get_default_store(), rank, size, tell) if size > 1 else nullcontext():
+                yield World(rank, size, device)
+                if size > 1:  # a gloo thread that still holds a tensor when Python ends aborts the process
+                    dist.barrier()
+        except RuntimeError as error:
+            if not (isinstance(error, dist.DistError) or "gloo" in str(error).lower()):
+                raise
+            raise QdistError(f"rank {rank} lost touch with another; repeat the command to resume.") from error
         finally:
             dist.destroy_process_group()
             torch.set_num_threads(threads)
@@ -104,21 +130,22 @@ def start_ranks(size: int, job: str) -> None:
             while None in (codes := [process.poll() for process in processes]) and not any(codes):
                 time.sleep(0.1)
         finally:
-            _stop(processes)
-        if (refusal := Path(meeting, "refusal")).exists():
+            _stop(processes, gently=not any(process.poll() for process in processes))
+        killed = [code is not None and code < 0 for code in codes]
+        if (refusal := Path(meeting, "refusal")).exists() and not any(killed):
             raise QdistError(refusal.read_text())
         for rank, code in enumerate(codes):
-            if code:
+            if code and (killed[rank] or not any(killed)):
                 raise QdistError(f"rank {rank} ended with status {code}; repeat the command to resume.")
 
 
-def _stop(processes: list[subprocess.Popen[bytes]]) -> None:
+def _stop(processes: list[subprocess.Popen[bytes]], gently: bool) -> None:
     for process in processes:
         assert process.stdin is not None
         process.stdin.close()
     for process in processes:
         try:
-            process.wait(20)
+            process.wait(STOP_SECONDS if gently else 2)
         except subprocess.TimeoutExpired:
             process.kill()
             process.wait()

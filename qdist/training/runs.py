@@ -16,6 +16,7 @@ from qdist.schema.space import RecordSpace
 from qdist.settings import Overrides, Settings, check
 from qdist.shards.manifest import file_sha256, read_versioned
 from qdist.shards.reader import Dataset
+from qdist.storage import locate
 from qdist.training.settings import Training
 
 if TYPE_CHECKING:
@@ -106,7 +107,7 @@ class Run:
     def open(cls, source: "str | os.PathLike[str] | Run") -> "Run":
         if isinstance(source, Run):
             return source
-        path = Path(source).expanduser().absolute()
+        path = locate(source)
         if not (path / RUN).is_file():
             raise QdistError(
                 f"{source} is not a finished run (it has no {RUN}); make one with `qdist train`, or repeat that "
@@ -145,6 +146,11 @@ class Run:
         return json.loads((self.path / METRICS).read_bytes())
 
     @property
+    def kept(self) -> dict[str, float]:
+        """The row of the weights that were kept."""
+        return [row for row in self.metrics if row.get("kept")][-1]
+
+    @property
     def weights_sha256(self) -> str:
         return file_sha256(self.path / WEIGHTS)
 
@@ -173,8 +179,7 @@ class Run:
         return model.eval()
 
     def __str__(self) -> str:
-        rows = self.metrics
-        best = [row for row in rows if row.get("kept")][-1]
+        rows, best = self.metrics, self.kept
         lines = [
             f"{self.path}: {self.config.model_name}, {rows[-1]['step']:,} steps in {rows[-1]['seconds']:.0f} s",
             f"kept the weights of step {best['step']:,}, with validation loss {best['validation_loss']:.5g}",
@@ -192,10 +197,17 @@ class Run:
 
 def read_tensors(path: Path) -> tuple[dict[str, "Tensor"], dict[str, str]]:
     """A safetensors file's tensors and metadata."""
-    from safetensors import SafetensorError, safe_open
+    from safetensors import SafetensorError
+    from safetensors.torch import load
 
     try:
-        with safe_open(path, "pt") as stored:
-            return {name: stored.get_tensor(name) for name in stored.keys()}, stored.metadata()  # noqa: SIM118
+        tensors = load(content := path.read_bytes())
+        return tensors, json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")]).get("__metadata__", {})
     except (SafetensorError, FileNotFoundError) as error:
         raise QdistError(f"{path} is damaged ({first_line(error)}); restore it, or train to a new --out.") from error
+
+
+def checkpoint_progress(metadata: dict[str, str]) -> dict[str, Any]:
+    """Its `step` and `history`. A checkpoint that names no step is at its history's last."""
+    progress = {name: json.loads(text) for name, text in metadata.items()}
+    return progress if "step" in progress else progress | {"step": progress["history"][-1]["step"]}

@@ -1,10 +1,17 @@
 """The `train.*` settings. A model supplies its own defaults over these."""
 
-from typing import Literal
+from pathlib import Path
+from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
+from qdist.files import read_json
 from qdist.settings import Settings
+
+MAY_CHANGE = {"steps", "accumulate", "zero", "deepspeed"}
+"""When a run is resumed. The last three say only how a step is computed."""
+_OWN_KEYS = {"optimizer", "scheduler", "fp16", "bf16", "gradient_clipping", "gradient_accumulation_steps"}
+_OWN_KEYS |= {"train_batch_size", "train_micro_batch_size_per_gpu"}
 
 
 class Training(Settings):
@@ -34,7 +41,23 @@ class Training(Settings):
     log_every: int = Field(20, ge=1)
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """`auto` is bfloat16 on a GPU that has it, and float32 on a CPU. The weights are always float32."""
+    zero: int = Field(0, ge=0, le=3)
+    """The ZeRO stage. Above 0 the optimizer is AdamW."""
+    deepspeed: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies it)
+    """More of DeepSpeed's own config, or the path of a JSON file of it."""
     seed: int = Field(0, ge=0)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_deepspeed_config(cls, given: Any) -> Any:
+        if not isinstance(given, dict) or not (config := given.get("deepspeed")):
+            return given
+        config = read_json(Path(config).expanduser()) if isinstance(config, str | Path) else config
+        if not isinstance(config, dict) or not isinstance(zero := config.get("zero_optimization", {}), dict):
+            raise ValueError("train.deepspeed must be a JSON object, as DeepSpeed's configs are")
+        for key in set(config) & _OWN_KEYS:
+            raise ValueError(f"qdist sets {key} from its train.* settings; take it out of train.deepspeed")
+        return {"zero": zero.get("stage", 0)} | given | {"deepspeed": config}
 
     @property
     def groups(self) -> int:

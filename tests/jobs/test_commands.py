@@ -11,8 +11,8 @@ from filelock import FileLock
 
 import qdist
 from qdist.cli import main
+from qdist.jobs.generate import resolve_recipe
 from qdist.jobs.recipes import read_recipe, shipped_recipes
-from qdist.spins.recipe import Recipe
 from tests.conftest import RECIPE, TINY, snapshot
 
 UPPER = np.triu_indices(4, 1)
@@ -40,7 +40,7 @@ def wrong(chains, tmp_path_factory):
 
 @pytest.mark.parametrize("name", shipped_recipes())
 def test_every_shipped_recipe_resolves(name):
-    conditions, tests = Recipe.of(read_recipe(name)[0]).draw_conditions()
+    conditions, tests = resolve_recipe(read_recipe(name)[0]).draw_conditions()
     assert 0 < tests < len(conditions)
 
 

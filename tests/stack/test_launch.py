@@ -13,6 +13,8 @@ ray start --head --num-cpus 2
 ray job submit launch/gen_data.py
 deepspeed --num_accelerators 2 launch/train.py train.steps=5
 ray job submit -- launch/sample.py --shots 20
+ray job submit -- launch/gen_data.py kerr states.train=2 states.test=0 states.named=[] times.horizon=0.2
+deepspeed --num_accelerators 2 launch/train.py out/kerr/dataset --model swin train.steps=3
 """
 
 
@@ -29,4 +31,5 @@ def test_each_script_goes_on_from_the_one_before(sandbox):
     results = sandbox.folder / "out" / "quickstart"
     assert qdist.verify(results / "dataset").shots().sum() == 90 * 500
     assert Run.open(results / "run").metrics[-1]["step"] == 5
+    assert Run.open(sandbox.folder / "out" / "kerr" / "run").metrics[-1]["step"] == 3
     assert qdist.verify(results / "samples").shots().tolist() == [20] * 90

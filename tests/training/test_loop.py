@@ -48,10 +48,10 @@ def test_two_ranks_see_each_training_shot_once_an_epoch(imported, tmp_path, monk
 def test_an_interrupted_run_ends_as_an_unbroken_one(chains, unbroken, tmp_path, monkeypatch):
     step = loop.Trainer._step
 
-    def interrupted(self, number, groups):
+    def interrupted(self, number, *batch):
         if number == 7:
             raise KeyboardInterrupt
-        return step(self, number, groups)
+        return step(self, number, *batch)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(loop.Trainer, "_step", interrupted)

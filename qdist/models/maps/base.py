@@ -70,6 +70,10 @@ class MapModel(Model, ABC):
     steps_at_one_rate: bool = False
     """Whether it trains on all pairs of durations at one rate, and not on all rates against the reference."""
 
+    def needs_fresh_bath(self, held: "Fiducials") -> bool:
+        """Whether to train only on the earliest references, given some pairs of all ages."""
+        return False
+
     @abstractmethod
     def mitigate(self, maps: Maps) -> Cleaned: ...
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from qdist.errors import QdistError
-from qdist.models.maps.base import Cleaned, Examples, MapModel, Pairs, direct_pairs
+from qdist.models.maps.base import Cleaned, Examples, Fiducials, MapModel, Pairs, direct_pairs
 from qdist.models.maps.extrapolate import extrapolate
 from qdist.models.maps.swin.network import SwinUnet
 from qdist.models.maps.swin.settings import SwinSettings
@@ -48,6 +48,18 @@ class Swin(MapModel):
             plain = {"optimizer": "adamw", "schedule": "cosine", "learning_rate": 5e-4, "average": 0, "steps": 20_000}
             return plain | {"batch": 1024, "group": 1, "accumulate": 16}
         return {"steps": 1500, "batch": 16, "group": 1, "average": 0.99, "validate_every": 250}
+
+    def needs_fresh_bath(self, held: Fiducials) -> bool:
+        """A bath with memory is entangled with a later reference, which shows as a term in √κ.
+
+        A state to be mitigated starts without that, so a correction learned for it would do harm.
+        """
+        if self.paper or len(self.space.rates) < 2 or (fresh := held.time == held.time.min()).all():
+            return False
+        pairs = direct_pairs(held.maps, torch.device("cpu"))
+        found = extrapolate(pairs.noisy, self.space.rates, pairs.noise)
+        missed = _rms(found.terms.sum(1) - torch.from_numpy(held.reference)).flatten()
+        return bool(missed[~fresh].median() > 10 * missed[fresh].max())
 
     def hidden_matrices(self) -> list[nn.Parameter]:
         hidden = ("qkv.", "merge.", "mlp.", "reduce.", "expand.", "mix.")

@@ -1,0 +1,17 @@
+# docker build --file infra/Dockerfile --tag qdist .
+FROM python:3.11-slim-bookworm
+# Ray's cluster launcher needs rsync, KubeRay's probes wget, and DeepSpeed's launcher ssh and pdsh.
+# hadolint ignore=DL3008
+RUN apt-get update && apt-get install --yes --no-install-recommends openssh-client pdsh rsync wget \
+    && rm -rf /var/lib/apt/lists/*
+WORKDIR /opt/qdist
+COPY constraints.txt .
+# hadolint ignore=DL3013
+RUN pip install --no-cache-dir --constraint constraints.txt torch
+COPY pyproject.toml README.md LICENSE ./
+COPY qdist qdist
+COPY datasets datasets
+COPY launch launch
+COPY infra infra
+RUN pip install --no-cache-dir --constraint constraints.txt '.[s3]' && rm -r qdist datasets
+CMD ["qdist", "--help"]

@@ -1,0 +1,85 @@
+"""Whether the cluster's nodes can do a job at all, asked before any work is spent on it."""
+
+import socket
+import sys
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
+
+from qdist.environment import stall_seconds
+from qdist.errors import QdistError, first_line
+from qdist.files import PARTIAL
+from qdist.pool.cluster import is_private
+
+
+@dataclass(frozen=True)
+class Needs:
+    writes: Path | None = None
+    """A folder that every node must share with this one."""
+    reads: tuple[Path, ...] = ()
+    classes: tuple[str, ...] = ()
+    """Names as module:Class; others are built in."""
+
+
+def capacity(workers: int | None) -> tuple[int, float]:
+    """How many workers, and each one's share of a GPU."""
+    import ray
+
+    resources = ray.cluster_resources()
+    gpus, cpus = int(resources.get("GPU", 0)), int(resources.get("CPU", 0))
+    if cpus < (workers or 1):
+        raise QdistError(
+            f"the Ray cluster has {cpus} CPUs, too few for {workers or 1} workers; add nodes, or ask for fewer."
+        )
+    count = workers or min(gpus, cpus) or cpus
+    return count, 1 / -(-count // gpus) if gpus else 0
+
+
+def check_nodes(needs: Needs, work: Any) -> None:
+    import ray
+    from ray import cloudpickle
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    if is_private():
+        return
+    # A new name, since a folder of the same name may lie on a node's own disk.
+    token = needs.writes / f"{uuid.uuid4().hex}{PARTIAL}" if needs.writes else None
+    nodes = [node["NodeID"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
+    ask, sent = ray.remote(num_cpus=0)(_fault), cloudpickle.dumps(work)
+    try:
+        if token:
+            token.write_bytes(b"")
+        calls = [
+            ask.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node, False)).remote(needs, token, sent)
+            for node in nodes
+        ]
+        # A node that is dying gives no answer, and gets no work either.
+        for call in ray.wait(calls, num_returns=len(calls), timeout=max(30, stall_seconds()))[0]:
+            try:
+                fault = ray.get(call)
+            except ray.exceptions.RayTaskError as error:
+                fault = f"a Ray node cannot run qdist ({first_line(error.cause)}); install the same version on each"
+            except ray.exceptions.RayError:
+                continue
+            if fault:
+                raise QdistError(f"{fault}.")
+    finally:
+        if token:
+            token.unlink(missing_ok=True)
+
+
+def _fault(needs: Needs, token: Path | None, work: bytes) -> str | None:
+    node = f"the Ray node {socket.gethostname()}"
+    for path in (path for path in (token, *needs.reads) if path and not path.exists()):
+        return f"{node} cannot see {needs.writes if path == token else path}; choose a folder that all nodes share"
+    try:
+        for name in (name for name in needs.classes if ":" in name):
+            resolve_name(name)
+        sys.modules["ray"].cloudpickle.loads(work)  # the driver's own, which the actors load too
+    except (ImportError, AttributeError) as error:
+        return (
+            f"{node} lacks a module ({first_line(error)}); install it on every node, or add it to the job's runtime_env"
+        )
+    return None

@@ -1,0 +1,118 @@
+"""A search over a sweep's parameters, by Ray Tune."""
+
+import math
+import tempfile
+from collections.abc import Callable
+from itertools import islice, product
+from typing import Any
+
+from qdist.environment import environment
+from qdist.errors import QdistError, first_line
+from qdist.formats.sweeps import Parameter, SweepFile
+from qdist.pool.cluster import cluster
+from qdist.pool.nodes import Needs, capacity, check_nodes
+
+Point = dict[str, Any]
+
+
+def search(
+    sweep: SweepFile, objective: Callable[[Point], float], ranks: int, workers: int | None, needs: Needs
+) -> list[tuple[Point, float | str]]:
+    """Each point tried, with its value or why it failed. Up to `workers` run at once, each on `ranks` devices."""
+    parameters = dict(sweep.parameters)
+
+    def point(drawn: Point) -> Point:
+        # A choice is drawn as its number, since Tune would take a list apart.
+        return {name: p.values[drawn[name]] if p.values else drawn.get(name, p.value) for name, p in parameters.items()}
+
+    def run(drawn: Point) -> Point:
+        try:
+            return {"value": objective(point(drawn)), "fault": ""}
+        except QdistError as error:
+            return {"value": math.inf, "fault": str(error)}
+
+    with cluster(workers and workers * ranks), tempfile.TemporaryDirectory() as scratch:
+        from ray import tune
+
+        devices, share = capacity(workers and workers * ranks)
+        if devices < ranks:
+            raise QdistError(
+                f"the Ray cluster has {devices} devices, too few for ranks={ranks}; add nodes, or lower it."
+            )
+        check_nodes(needs, objective)
+        space = {name: _domain(p, sweep.method) for name, p in parameters.items() if p.kind != "constant"}
+        at_once, trainable = devices // ranks, tune.with_resources(run, {"cpu": ranks, "gpu": math.ceil(share) * ranks})
+        config = tune.TuneConfig(
+            metric="value", mode="min", num_samples=_count(sweep), search_alg=_searcher(sweep, at_once)
+        )
+        stop = tune.RunConfig(storage_path=scratch, verbose=0, failure_config=tune.FailureConfig(max_failures=2))
+        quiet = {
+            "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+            "RAY_CHDIR_TO_TRIAL_DIR": "0",
+            "TUNE_DISABLE_SIGINT_HANDLER": "1",
+        }
+        with environment(quiet):
+            results = tune.Tuner(trainable, param_space=space, tune_config=config, run_config=stop).fit()
+        return [
+            (
+                point(r.config or {}),
+                first_line(r.error) if r.error else (r.metrics or {})["fault"] or (r.metrics or {})["value"],
+            )
+            for r in (results[n] for n in range(len(results)))
+        ]
+
+
+def _count(sweep: SweepFile) -> int:
+    sizes = (
+        [len(_choices(p)) for p in dict(sweep.parameters).values() if p.kind != "constant"]
+        if sweep.method == "grid"
+        else [10**9]
+    )
+    return min(math.prod(sizes), sweep.run_cap or 100_000)
+
+
+def _choices(parameter: Parameter) -> range:
+    return (
+        range(len(parameter.values))
+        if parameter.values
+        else range(int(parameter.min or 0), int(parameter.max or 0) + 1)
+    )
+
+
+def _domain(parameter: Parameter, method: str) -> Any:
+    from ray import tune
+
+    low, high = parameter.min or 0, parameter.max or 0
+    if method == "grid" or parameter.values:
+        return tune.choice(list(_choices(parameter)))
+    return {
+        "uniform": lambda: tune.uniform(low, high),
+        "int_uniform": lambda: tune.randint(int(low), int(high) + 1),
+        "q_uniform": lambda: tune.quniform(low, high, parameter.q),
+        "log_uniform_values": lambda: tune.loguniform(low, high),
+        "log_uniform": lambda: tune.loguniform(math.exp(low), math.exp(high)),
+        "normal": lambda: tune.randn(parameter.mu, parameter.sigma),
+    }[parameter.kind]()
+
+
+def _searcher(sweep: SweepFile, at_once: int) -> Any:
+    """Seeded, so that a repeated grid or random sweep meets its finished trials again."""
+    from ray.tune.search import BasicVariantGenerator, ConcurrencyLimiter
+
+    if sweep.method == "bayes":
+        import optuna
+        from ray.tune.search.optuna import OptunaSearch
+
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        return ConcurrencyLimiter(OptunaSearch(sampler=optuna.samplers.TPESampler(seed=0, n_startup_trials=4)), at_once)
+    varied = (
+        {name: _choices(p) for name, p in dict(sweep.parameters).items() if p.kind != "constant"}
+        if sweep.method == "grid"
+        else {}
+    )
+    points = (
+        [dict(zip(varied, values, strict=True)) for values in islice(product(*varied.values()), _count(sweep))]
+        if varied
+        else []
+    )
+    return BasicVariantGenerator(points, max_concurrent=at_once, random_state=0)
