@@ -20,13 +20,16 @@ def rows(recipe):
         recipe, seed=7, shots=1, out=home / "unseen", settings={"conditions": {"train": 0, "test": 200}}
     )
     predicted, labels = qdist.predict(run, conditions=unseen.conditions), read_labels(unseen)
+    inside = ~predicted["outside_training_range"]  # the others' bars are widened on purpose
     for name in ("correlation", "renyi2"):
         errors, bars = pairs(predicted[name] - labels[name]), pairs(predicted[f"{name}_error"])
-        yield recipe, name, rms(errors), rms(bars), rms(bars) / rms(errors), float(np.mean(np.abs(errors) <= 2 * bars))
+        ratios = rms(bars) / rms(errors), rms(bars[inside]) / rms(errors[inside])
+        yield recipe, name, rms(errors), float(np.mean(np.abs(errors) <= 2 * bars)), *ratios, inside.sum()
 
 
 if __name__ == "__main__":
     recipes = sys.argv[1:] or ["ising-12", "heisenberg-10", "xy-10"]
     print_table(
-        ["recipe", "property", "error", "bar", "bar / error", "coverage"], (r for name in recipes for r in rows(name))
+        ["recipe", "property", "error", "coverage", "bar / error", "inside the training range", "conditions there"],
+        (r for name in recipes for r in rows(name)),
     )

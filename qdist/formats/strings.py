@@ -114,7 +114,9 @@ def _stated(rows: Rows, hints: Hints, source: object) -> list[str]:
 
 
 def _sites(basis: str, rows: Rows) -> int:
-    if len(basis) != 1:
+    if not re.fullmatch("[XYZI?-]+", basis.upper()):
+        raise QdistError(f"{rows.where(0)}: the basis is {basis!r:.50}; give X, Y or Z for each qubit.")
+    if len(basis) > 1:
         return len(basis)
     lengths = [len(_DRESSING.sub("", cell)) for cell in rows["outcome"]]
     if min(lengths) < max(lengths):

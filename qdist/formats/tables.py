@@ -41,6 +41,13 @@ class Rows:
         values = np.array([parsed[cell] for cell in self[name]])
         for row in np.flatnonzero(~np.isfinite(values))[:1]:
             raise QdistError(f"{self.where(row)}: {name} is {self[name][row]!r:.40}; give a number.")
+        with_comma = [cell for cell in parsed if "," in cell]
+        if with_comma and all(_THOUSANDS.fullmatch(cell.lstrip("+-")) for cell in with_comma):
+            row = min(map(self[name].index, with_comma))
+            raise QdistError(
+                f"{self.where(row)}: the comma in {self[name][row]} may mark decimals or thousands; write decimals "
+                "with a point, and no thousands separator."
+            )
         return values
 
     def counts(self) -> np.ndarray:

@@ -47,7 +47,7 @@ def evaluate(
     check_fit_for_testing(opened, data, chosen)
     identity = {"command": "evaluate", "dataset_sha256": data.sha256, "runs": [str(run.path) for run in opened]}
     with OutputFolder.checked(out, identity | chosen.model_dump()).claimed() as folder:
-        return report_on(opened, data, data.path.name, folder, chosen, workers)
+        return report_on(opened, data, f"{data.path.parent.name}/{data.path.name}", folder, chosen, workers)
 
 
 def check_fit_for_testing(runs: Sequence[Run], dataset: Dataset, settings: EvaluateSettings) -> None:

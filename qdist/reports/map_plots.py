@@ -20,7 +20,7 @@ def show_map(axis: Axes, wigner: np.ndarray, grid: Grid, title: str, limit: floa
 
 def gallery_figure(maps: Maps) -> Figure:
     rows = np.unique(np.linspace(0, len(maps.time) - 1, 4).astype(int))
-    figure, grid = Figure((10.5, 4 if len(rows) < 3 else 2.8), layout="constrained"), maps.space.grid
+    figure, grid = Figure((10.5, 4 if len(rows) < 3 else 2.8), layout="compressed"), maps.space.grid
     for axis, row in zip(figure.subplots(1, len(rows), squeeze=False)[0], rows, strict=True):
         wigner = maps.wigner[row, 0]
         title = f"map {row}: integral {grid.integral(wigner):.3g}"

@@ -149,6 +149,8 @@ def test_so_does_a_recipe(tmp_path, way):
         ("a.csv", COUNTS + "XYW,011,1,1\n", "line 5: the basis"),
         ("a.csv", COUNTS + "XYZ,011,-1,1\n", "line 5: the count"),
         ("a.csv", COUNTS + "XYZ,011,1.000,1\n", "thousands separator"),
+        ("a.csv", COUNTS + 'XYZ,011,1,"1,250"\n', "line 5: the comma in 1,250"),
+        ("a.csv", COUNTS.replace("XYZ", "basis X"), "line 2: the basis"),
         ("a.csv", COUNTS + "XYZ,011,1,\n", "line 5: field is ''"),
         ("a.csv", COUNTS + "XYZ,011,1,0,5\n", "line 5: 5 cells"),
         ("a.csv", COUNTS + "XYZ,011,9e14,1\n", "past the limits"),

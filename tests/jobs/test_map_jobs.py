@@ -6,7 +6,13 @@ import qutip
 
 import qdist
 from qdist.cli import main
+from qdist.models.maps.swin.model import Swin
+from qdist.models.maps.swin.settings import SwinSettings
 from qdist.schema.maps import Grid, similarity
+from qdist.shards.reader import Dataset
+from qdist.training.holdout import Holdout
+from qdist.training.map_feed import MapFeed
+from qdist.training.settings import Training
 from tests.conftest import OSCILLATOR
 
 AXES = dict(zip("qp", Grid(**OSCILLATOR["grid"]).axes, strict=True))
@@ -82,11 +88,15 @@ def test_a_labs_own_channel_is_learned_from_its_pairs(tmp_path):
     assert qdist.evaluate(run, dataset, out=tmp_path / "report").models["lindblad"]["similarity"] > 0.9999
 
 
-def test_a_bath_with_memory_is_recognised(pool, tmp_path):
+def test_a_bath_with_memory_is_recognised(kerr, tmp_path):
     changes = {"bath": "memory", "memory.dephasing_levels": 2, "states": {"train": 3, "test": 1}, "model.levels": 9}
     report = qdist.run(OSCILLATOR, out=tmp_path / "all", workers=1, settings=changes)
     assert "with memory" in json.loads((report.folder / "report.json").read_text())["notes"]["lindblad"][0]
     assert report.models["lindblad"]["similarity"] > 0.995
+    for dataset, blocks in ((Dataset.open(report.folder / "dataset"), 3), (kerr, 8 * 5)):
+        feed = MapFeed(dataset, Holdout.of(dataset, Training()), Training(), False)
+        feed.prepare(Swin(dataset.map_space, SwinSettings()))
+        assert len(feed.used) == blocks  # swin passes over references that are entangled with the bath
 
 
 def test_the_report_sets_every_method_beside_no_mitigation(kerr, lindblad, swin, tmp_path):

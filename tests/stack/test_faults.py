@@ -12,11 +12,11 @@ TWO_NODES = """
 ray start --head --num-cpus 1 --include-dashboard false --port 6399 --object-store-memory 100000000 > /dev/null
 mkdir own-disk
 unshare --mount bash -c 'mount -t tmpfs tmpfs own-disk; export PYTHONPATH= RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=1
-  ray start --address 127.0.0.1:6399 --node-ip-address 127.0.0.1 --num-cpus 1 --object-store-memory 100000000' > /dev/null
+  ray start --address 127.0.0.1:6399 --node-ip-address 127.0.0.1 --num-cpus 1' > /dev/null
 export RAY_ADDRESS=127.0.0.1:6399
 qdist generate quickstart --out own-disk/data
-echo '{family: "tests.own:Tilted", sites: 3}' > ring.yaml
-qdist generate ring.yaml --out ring
+echo '{family: "own:Tilted", sites: 3}' > ring.yaml
+PYTHONPATH=$PYTHONPATH/tests qdist generate ring.yaml --out ring
 qdist generate quickstart --workers 3 --out many
 true
 """

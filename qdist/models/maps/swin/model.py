@@ -58,8 +58,8 @@ class Swin(MapModel):
             return False
         pairs = direct_pairs(held.maps, torch.device("cpu"))
         found = extrapolate(pairs.noisy, self.space.rates, pairs.noise)
-        missed = _rms(found.terms.sum(1) - torch.from_numpy(held.reference)).flatten()
-        return bool(missed[~fresh].median() > 10 * missed[fresh].max())
+        missed = _rms(found.terms.sum(1) - torch.from_numpy(held.reference)).flatten().clamp(min=1e-7).log()
+        return bool((missed[~fresh].mean() - missed[fresh].mean()).exp() > 4)
 
     def hidden_matrices(self) -> list[nn.Parameter]:
         hidden = ("qkv.", "merge.", "mlp.", "reduce.", "expand.", "mix.")
