@@ -28,10 +28,10 @@ def read_calibration(given: Any, sites: int, inverted: bool) -> Readout:
     elif ".json" in map(str.lower, source.suffixes):
         pieces = qiskit_rows(read_json(source), source, "prepared")
     else:
-        pieces = read_table(source, ["prepared", "outcome"])
+        pieces = read_table(source, ["prepared", "outcome", "count"])
     totals = np.zeros((2, sites, 2), np.int64)
     for rows in pieces:
-        if not (rows.name("prepared") and rows.name("outcome")):
+        if not all(map(rows.name, ("prepared", "outcome", "count"))):
             raise QdistError(f"{source} needs the columns prepared, outcome and count.")
         prepared, read = (bits_of(rows[name], sites, name, rows.where) for name in ("prepared", "outcome"))
         for bit, column in zip((0, 1), (1, 0) if inverted else (0, 1), strict=True):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from qdist.formats.tables import Rows
 from qdist.schema.povm import MISSING
 
 MAX_CONDITIONS = 100_000
+_OWN = ("basis", "outcome", "count")
 _INVALID = 254
 _SPREADSHEET_DIGITS = 15
 _DRESSING = re.compile(r"""^['=]|["\s]|\.0*$""")
@@ -61,33 +63,30 @@ def bits_of(cells: Sequence[str], sites: int, what: str, where: Callable[[int], 
 
 def from_rows(pieces: Iterable[Rows], hints: Hints, source: object) -> Records:
     """From the columns `basis`, `outcome` and `count`. Other numeric columns are conditions."""
-    spool, states, names, sites, total = hints.spool, dict[tuple[float, ...], Spooled](), list[str](), 0, 0
-    ignored: list[str] = []
-    for rows in pieces:
-        bases = (
-            [basis.replace(" ", "") for basis in rows["basis"]] if rows.name("basis") else _stated(rows, hints, source)
+    states: dict[tuple[float, ...], Spooled] = {}
+    first, total = next(pieces := iter(pieces), None), 0
+    if first is None:
+        raise QdistError(f"{source} holds no shot; check the file.")
+    sites, names = _sites(_bases(first, hints, source)[0], first), condition_columns(first, _OWN, hints.columns)
+    ignored = [name for name in first.columns if name.lower() not in _OWN and name not in names]
+    if names and not first.name("count") and hints.columns is None:
+        raise QdistError(
+            f"{source} has no column 'count', and numbers under {names[0]!r}; rename that if it counts the shots, or "
+            "name the conditions with columns=."
         )
-        if not sites:
-            sites, names = _sites(bases[0], rows), condition_columns(rows, ("basis", "outcome", "count"), hints.columns)
-            ignored = [
-                name for name in rows.columns if name.lower() not in ("basis", "outcome", "count") and name not in names
-            ]
-        counts = rows.counts()
+    for rows in chain([first], pieces):
+        counts, bases = rows.counts(), _bases(rows, hints, source)
         check_size(total := total + sum(counts.tolist()), sites, source)
-        axes = _decoded(
-            [basis * sites if len(basis) == 1 and len(bases[0]) == 1 else basis for basis in bases],
-            sites,
-            _BASES,
-            "basis",
-            rows.where,
-        )
+        if len(bases[0]) == 1:
+            bases = [basis * sites for basis in bases]
+        axes = _decoded(bases, sites, _BASES, "basis", rows.where)
         tokens = hints.tokens(axes, bits_of(rows["outcome"], sites, "outcome", rows.where))
         values = np.array([rows.numbers(name) for name in names]).reshape(len(names), len(counts)).T
         _, firsts, state = np.unique(values + 0.0, axis=0, return_index=True, return_inverse=True)
         members = np.split(np.argsort(state, kind="stable"), np.cumsum(np.bincount(state))[:-1])
         for own in (members[number] for number in np.argsort(firsts)):
             for repeated in _repeated(tokens[own], counts[own]):
-                states.setdefault(tuple(values[own[0]]), Spooled(spool)).append(repeated)
+                states.setdefault(tuple(values[own[0]]), Spooled(hints.spool)).append(repeated)
         if len(states) > MAX_CONDITIONS:
             raise QdistError(
                 f"{source} has over {MAX_CONDITIONS:,} conditions in {names}; name the right ones with columns=."
@@ -104,7 +103,9 @@ def condition_columns(rows: Rows, others: Sequence[str], chosen: Sequence[str] |
     return [name for wanted in chosen if (name := rows.name(wanted))]
 
 
-def _stated(rows: Rows, hints: Hints, source: object) -> list[str]:
+def _bases(rows: Rows, hints: Hints, source: object) -> list[str]:
+    if rows.name("basis"):
+        return [basis.replace(" ", "") for basis in rows["basis"]]
     if not (hints.povm and set(hints.povm.upper()) <= set("XYZ") and hints.one):
         raise QdistError(
             f"{source} has outcomes and no column 'basis'; state the basis, as in --povm Z, and the eigenvalue that a "

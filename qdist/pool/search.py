@@ -1,8 +1,8 @@
 """A search over a sweep's parameters, by Ray Tune."""
 
 import math
-import tempfile
 from collections.abc import Callable
+from contextlib import ExitStack
 from itertools import islice, product
 from typing import Any
 
@@ -11,8 +11,10 @@ from qdist.errors import QdistError, first_line
 from qdist.formats.sweeps import Parameter, SweepFile
 from qdist.pool.cluster import cluster
 from qdist.pool.nodes import Needs, capacity, check_nodes
+from qdist.storage import remove_folder
 
 Point = dict[str, Any]
+_MOST_TRIALS = 100_000
 
 
 def search(
@@ -31,9 +33,12 @@ def search(
         except QdistError as error:
             return {"value": math.inf, "fault": str(error)}
 
-    with cluster(workers and workers * ranks), tempfile.TemporaryDirectory() as scratch:
+    assert needs.writes
+    scratch = needs.writes / ".tune"  # Tune wants a folder that all nodes see
+    with cluster(workers and workers * ranks), ExitStack() as cleanup:
         from ray import tune
 
+        cleanup.callback(remove_folder, scratch)
         devices, share = capacity(workers and workers * ranks)
         if devices < ranks:
             raise QdistError(
@@ -45,7 +50,7 @@ def search(
         config = tune.TuneConfig(
             metric="value", mode="min", num_samples=_count(sweep), search_alg=_searcher(sweep, at_once)
         )
-        stop = tune.RunConfig(storage_path=scratch, verbose=0, failure_config=tune.FailureConfig(max_failures=2))
+        stop = tune.RunConfig(storage_path=str(scratch), verbose=0, failure_config=tune.FailureConfig(max_failures=2))
         quiet = {
             "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
             "RAY_CHDIR_TO_TRIAL_DIR": "0",
@@ -62,13 +67,16 @@ def search(
         ]
 
 
+def _axes(sweep: SweepFile) -> dict[str, range]:
+    """Of a grid."""
+    return {name: _choices(p) for name, p in sweep.parameters if sweep.method == "grid" and p.kind != "constant"}
+
+
 def _count(sweep: SweepFile) -> int:
-    sizes = (
-        [len(_choices(p)) for p in dict(sweep.parameters).values() if p.kind != "constant"]
-        if sweep.method == "grid"
-        else [10**9]
+    return min(
+        math.prod(map(len, _axes(sweep).values())) if sweep.method == "grid" else _MOST_TRIALS,
+        sweep.run_cap or _MOST_TRIALS,
     )
-    return min(math.prod(sizes), sweep.run_cap or 100_000)
 
 
 def _choices(parameter: Parameter) -> range:
@@ -105,14 +113,6 @@ def _searcher(sweep: SweepFile, at_once: int) -> Any:
 
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         return ConcurrencyLimiter(OptunaSearch(sampler=optuna.samplers.TPESampler(seed=0, n_startup_trials=4)), at_once)
-    varied = (
-        {name: _choices(p) for name, p in dict(sweep.parameters).items() if p.kind != "constant"}
-        if sweep.method == "grid"
-        else {}
-    )
-    points = (
-        [dict(zip(varied, values, strict=True)) for values in islice(product(*varied.values()), _count(sweep))]
-        if varied
-        else []
-    )
+    axes = _axes(sweep)
+    points = [dict(zip(axes, at, strict=True)) for at in islice(product(*axes.values()), _count(sweep)) if at]
     return BasicVariantGenerator(points, max_concurrent=at_once, random_state=0)

@@ -6,7 +6,6 @@ from functools import reduce
 from operator import add
 
 import numpy as np
-from scipy.special import stdtrit
 
 from qdist.errors import QdistError
 from qdist.shadows.estimator import ShadowEstimator, Tally
@@ -66,6 +65,8 @@ def median_of_means(estimator: ShadowEstimator, tallies: GroupTallies, whole: Es
 
 def jackknife(estimator: ShadowEstimator, tallies: GroupTallies) -> Estimates:
     """For the inverse channel on shared settings, where the draw of the settings is most of the error."""
+    from scipy.special import stdtrit
+
     if (count := len(tallies.groups)) < 8:
         raise QdistError(f"estimator=inverse needs many random settings, and these are about {count}; leave it out.")
     total = tallies.total()

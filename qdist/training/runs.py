@@ -130,7 +130,8 @@ class Run:
     @property
     def checks(self) -> "list[Run]":
         """The runs whose held-out shots show this one's error: its folds, or else itself."""
-        return [Run.open(fold_path(self.path, fold)) for fold in range(self.config.train.folds)] or [self]
+        folds = self.config.train.folds if self.config.fold is None else 0
+        return [Run.open(fold_path(self.path, fold)) for fold in range(folds)] or [self]
 
     @property
     def seconds(self) -> float:

@@ -157,6 +157,7 @@ def test_so_does_a_recipe(tmp_path, way):
         ("a.csv", "basis,outcome\nXYZXYZXYZXYZ,1.01E+11\n", "spreadsheet has rounded"),
         ("a.csv", f"basis,outcome\n{'X' * 18},11010111010111000\n", "kept only 15 digits"),
         ("a.csv", "basis,outcome\nZ,110\nZ,1\n", "line 3: the outcomes differ in length"),
+        ("a.csv", COUNTS.replace("count", "shots"), "no column 'count'"),
         ("a.csv", "outcome,count\n010,4\n", "state the basis"),
         ("a.csv", f"basis,outcome\n{'X' * 1001},1\n", "1,001 sites"),
         ("a.txt", HUANG + "Z 1 X 0 Y 1\n", "line 4"),
@@ -220,13 +221,13 @@ def test_geometry_places_conditions_and_a_contradicted_symmetry_is_refused(chain
 
 
 @pytest.mark.parametrize("name", ["big.npz", "big.txt.gz", "big.csv"])
-def test_a_large_file_imports_in_a_small_part_of_its_size(tmp_path, name, monkeypatch):
+def test_a_large_file_imports_in_a_small_part_of_its_size(tmp_path, name):
     path, shots = tmp_path / name, 1_200_000
     if name.endswith("npz"):
         np.savez_compressed(path, records=np.broadcast_to(np.uint8(4), (shots, 100)))
     elif name.endswith("gz"):
         path.write_bytes(
-            gzip.compress(b"Z 1 " * 100 * 1 + b"\n", 1) + gzip.compress((b"Z 1 " * 100 + b"\n") * 10_000, 1) * 30
+            gzip.compress(b"Z 1 " * 100 + b"\n", 1) + gzip.compress((b"Z 1 " * 100 + b"\n") * 10_000, 1) * 30
         )
     else:
         path.write_text(f"basis,outcome,count\n{'Z' * 100},0,{shots}\n")
@@ -248,7 +249,7 @@ def test_a_file_that_would_unpack_past_the_limit_is_refused_from_its_header(tmp_
 
 
 def test_a_users_names_stay_text(tmp_path):
-    (tmp_path / "a.csv").write_text('basis,outcome,"=SUM(A1)<b>"\n' + "Z,0,1\n" * 3)
+    (tmp_path / "a.csv").write_text('basis,outcome,count,"=SUM(A1)<b>"\nZ,0,3,1\n')
     dataset = qdist.import_data(tmp_path / "a.csv", out=tmp_path / "data")
     qdist.estimate(dataset, observables="-Z0", out=tmp_path / "result.csv")
     header, row = (tmp_path / "result.csv").read_text().splitlines()

@@ -223,3 +223,23 @@ def test_two_jobs_cannot_write_to_one_folder(chains, tmp_path):
     copy = shutil.copytree(chains.path, tmp_path / "copy")
     with FileLock(copy / ".lock"), pytest.raises(qdist.QdistError, match="another job is writing"):
         qdist.generate(RECIPE, out=copy)
+
+
+def test_the_report_tells_a_right_model_from_a_wrong_one_without_labels(chains, wrong, tmp_path):
+    records = np.array([shots for _, shots in chains.blocks()])
+    settings = {"place": "edges", "symmetries": chains.space.symmetries}
+    bare = qdist.import_data(
+        records, conditions=chains.conditions, test_fraction=4 / 28, out=tmp_path / "data", settings=settings
+    )
+    right = qdist.train(
+        bare,
+        model="graph",
+        out=tmp_path / "run",
+        settings={"model.depth": 1, "train": {"steps": 150, "batch": 1024, "group": 128, "learning_rate": 0.02}},
+    )
+    report = qdist.evaluate([right, wrong], bare, out=tmp_path / "report", settings={"samples": 1000})
+    good, bad = report.models.values()
+    assert len(right.checks) == 3
+    assert good["held_out_chi_square"] < good["held_out_chi_square_limit"]
+    assert good["held_out_model_error"] < good["held_out_shot_noise"] < bad["held_out_model_error"]
+    assert "graph is consistent with the held-out shots" in (report.folder / "report.html").read_text()

@@ -56,3 +56,10 @@ def test_with_one_state_shots_are_held_out(imported):
     held = {bytes(shot) for shot in holdout.gather(dataset)[0]}
     trained = {shot for _, shot in shots_in(next(global_batches(dataset, holdout, Training(batch=1000))))}
     assert (len(held), len(trained), len(held & trained)) == (20, 180, 0)
+
+
+def test_folds_share_out_the_conditions_and_the_kept_model_trains_on_them_all(chains):
+    training = Training(folds=3)
+    held = [Holdout.of(chains, training, fold).conditions for fold in range(3)]
+    assert sorted(condition for fold in held for condition in fold) == list(range(24))
+    assert not Holdout.of(chains, training).conditions
