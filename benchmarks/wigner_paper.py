@@ -11,7 +11,7 @@ import qdist
 from benchmarks.harness import ROOT, print_table
 
 LINDBLAD, SWIN, UNET = ({name: (name, {})} for name in ("lindblad", "swin", "unet"))
-STEPWISE = {"stepwise": ("swin", {"model.protocol": "stepwise"})}
+STEPWISE = {"stepwise": ("swin", {"model.protocol": "stepwise", "train.steps": 500})}
 EXPERIMENTS = {
     "kerr": ("kerr", None, LINDBLAD | SWIN | UNET),
     "squeezing": ("squeezing", None, LINDBLAD | SWIN | UNET),

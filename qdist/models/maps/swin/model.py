@@ -14,6 +14,7 @@ from qdist.schema.maps import Maps, MapSpace
 from qdist.settings import Overrides
 
 MAX_STEPS = 1000
+_REACH = 4
 
 
 class Swin(MapModel):
@@ -26,6 +27,7 @@ class Swin(MapModel):
     settings_type = SwinSettings
     settings: SwinSettings
     horizon: Tensor
+    hardest: Tensor
 
     def __init__(self, space: MapSpace, settings: SwinSettings) -> None:
         super().__init__(space, settings)
@@ -33,6 +35,7 @@ class Swin(MapModel):
         channels = 2 if self.steps_at_one_rate else len(space.rates) + (not self.paper)
         self.network = SwinUnet(channels, space.grid.shape, settings)
         self.register_buffer("horizon", torch.zeros(()))
+        self.register_buffer("hardest", torch.zeros(()))
         if not self.paper:
             nn.init.dirac_(self.network.mixup.weight)
             for parameter in self.network.recovery.parameters():
@@ -85,7 +88,12 @@ class Swin(MapModel):
         found = extrapolate(noisy, self.space.rates, pairs.noise)
         inputs = torch.cat([found.terms, noisy[:, :1]], 1)
         change = self.network(inputs / (_rms(inputs) + 1e-12), tau, tau / 10)
-        return found.terms.sum(1) + _rms(found.error) * change, found.error
+        # Far past the worst extrapolation that it has seen, the network's correction is a guess, and fades out.
+        difficulty = _rms(found.error) / (_rms(noisy[:, 0]) + 1e-12)
+        if self.training:
+            self.hardest = torch.maximum(self.hardest, difficulty.max())
+        trust = 1 / (1 + (difficulty / (_REACH * self.hardest + 1e-12) - 1).clamp(min=0) ** 2 * 4)
+        return found.terms.sum(1) + trust * _rms(found.error) * change, found.error
 
     def loss(self, examples: Examples) -> Tensor:
         """The supplement's Eq. 4 and, in steps, Eq. 5 and 6; in units of the expected error."""
