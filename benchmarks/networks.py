@@ -16,7 +16,7 @@ import qdist
 from benchmarks.harness import ROOT, print_table, random_chains, timed
 
 GPU = torch.cuda.is_available()
-SHOTS = 200_000 if GPU else 8192
+SHOTS = 200_000 if GPU else 4096
 
 
 def row(name, folder):

@@ -1,6 +1,6 @@
 """What a second core gains, what the engine costs, and whether memory grows with the job.
 
-OMP_NUM_THREADS=1 python -m benchmarks.scaling [throughput memory imports]
+OMP_NUM_THREADS=1 python -m benchmarks.scaling [throughput memory imports costs]
 """
 
 import sys
@@ -11,10 +11,12 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch.utils.flop_counter import FlopCounterMode
 
 import qdist
 from benchmarks.harness import peak_memory, print_table, random_chains, timed
 from qdist.pool import cluster
+from qdist.shadows.estimator import ShadowEstimator
 from qdist.training.feeds import RecordFeed
 from qdist.training.holdout import Holdout
 from qdist.training.optimizer import MuonAdamW
@@ -119,7 +121,33 @@ def imports(folder):
         (folder / name).unlink()
 
 
+def costs(folder):
+    """What the cost model in docs/cluster.md is made of."""
+    dataset = random_chains(folder / "dataset", 100, 50, 512)
+    run = qdist.train(dataset, model="quadim", out=folder / "run", settings={"train.steps": 1})
+    training, model = run.config.train, run.load_model().train()
+    feed = RecordFeed(dataset, Holdout.of(dataset, training), training)
+    with FlopCounterMode(display=False) as step:
+        model.loss(feed.batch(next(feed.batches(0)), torch.device("cpu"))[0]).sum().backward()
+    with FlopCounterMode(display=False) as draw, torch.no_grad():
+        model.eval().sample(torch.tensor(dataset.conditions[0]).float(), 512, torch.Generator())
+    yield (
+        "MFLOP a shot: trained, drawn",
+        step.get_total_flops() / training.batch / 1e6,
+        draw.get_total_flops() / 512e6,
+        "",
+    )
+    tally = ShadowEstimator(dataset.space).tally(next(dataset.blocks())[1])
+    yield (
+        "MB: a gradient, a tally of all pairs",
+        4e-6 * sum(map(torch.numel, model.parameters())),
+        tally.tables[0].nbytes / 1e6,
+        "",
+    )
+    yield "ms to add a tally", 1e3 * min(timed(tally.__add__, tally)[0] for _ in range(20)), "", ""
+
+
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["throughput", "memory", "imports"]:
+    for part in sys.argv[1:] or ["throughput", "memory", "imports", "costs"]:
         with tempfile.TemporaryDirectory() as scratch:
             print_table([part, "first", "second", "ratio"], globals()[part](Path(scratch)))
