@@ -63,6 +63,8 @@ def cells(own):
             kind = "transformer" if heavy else model
             yield Cell(f"L={sites} {model}", f"heisenberg-{sites}", kind, settings, samples=samples)
 
+    yield Cell("L=10 rnn-3000-steps", "heisenberg-10", "rnn")
+
     def ablation(name, model, settings=None, recipe="heisenberg-10", **more):
         steps = {"train.steps": 1500} if model == "rnn" else {}
         return Cell(name, recipe, model, steps | (settings or {}), samples=SIZES[2], **more)

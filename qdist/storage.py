@@ -35,7 +35,8 @@ def locate(source: Any) -> Path:
 
     path: Any = UPath(str(source).rstrip("/"), use_listings_cache=False)  # other processes write there too
     try:
-        path.fs.ls(path.drive)
+        if not (path.exists() or path.fs.exists(path.drive)):
+            raise FileNotFoundError("no such bucket is visible")
     except Exception as error:  # each store's library has errors of its own
         raise QdistError(
             f"cannot reach {source} ({first_line(error)}); check the bucket and the credentials, and that its fsspec "

@@ -94,9 +94,11 @@ def resolve(
     given = check(TrainSettings, settings)
     model_settings = check(kind.settings_type, kind.defaults(space, shots, given.model), given.model, prefix="model.")
     defaults = dict(kind.training_defaults(space, model_settings, shots))
+    if isinstance(space, RecordSpace) and not kind.learns_by_gradient and states < 6:
+        raise QdistError(f"{name} needs 6 or more training conditions, not {states}; use --model born.")
     # Holding some of few conditions out for good would cost accuracy, and still say little of the error.
     fewest = FEW_CONDITIONS if kind.learns_by_gradient else 2 * FEW_CONDITIONS
-    if isinstance(space, RecordSpace) and fewest <= states <= _CROSS_VALIDATED:
+    if isinstance(space, RecordSpace) and fewest <= states <= _CROSS_VALIDATED and shots >= 20 * states:
         defaults["folds"] = 3
     if given.train.zero:
         defaults["optimizer"] = "adamw"

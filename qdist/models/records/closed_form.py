@@ -48,7 +48,7 @@ class ClosedFormRegressor(Regressor):
 
     def fit(self, conditions: np.ndarray, targets: np.ndarray) -> None:
         if len(conditions) < 5:
-            raise QdistError(f"a regressor needs 5 or more training conditions, not {len(conditions)}; use born.")
+            raise QdistError(f"only {len(conditions)} conditions are left to fit; hold fewer out, or use born.")
         values = self.space.comparable(conditions)
         shift, scale = values.mean(0), np.where(values.std(0) > 0, values.std(0), 1)
         fitted = self.solve((values - shift) / scale, targets - targets.mean(0))
