@@ -2,8 +2,9 @@
 
 OMP_NUM_THREADS=1 python -m benchmarks.wigner_speed [kerr squeezing squeezing-memory]
 
-The loop would take minutes to days, so it is timed on one reference at the middle rate and scaled up. It shares the
-way out between the durations, as qdist does, and asks QuTiP for no more accuracy than its defaults.
+The loop would take minutes to days, so it is timed at the middle rate on one reference of each state (with memory:
+of the largest) and scaled up. It shares the way out between the durations, as qdist does, and asks QuTiP for no more
+accuracy than its defaults.
 """
 
 import subprocess
@@ -65,21 +66,23 @@ def row(name):
 
     def ours():
         simulator = MapSimulator(recipe, conditions, recipe.survey(conditions)[0], len(conditions))
-        return [simulator.shots(state, count * REFERENCE, count)[0]["noisy"][:, RATE].copy() for state in range(20)]
+        return simulator, [simulator.shots(n, count * REFERENCE, count)[0]["noisy"][:, RATE].copy() for n in range(20)]
 
-    seconds, maps = timed(ours)
-    largest, taken = np.hypot(*conditions[:, 1:].T).argmax(), [4] if memory else list(range(count))
-    loops = [
-        qutip_loop(recipe, initial_state(conditions[largest]).value, recipe.times.durations[taken])
-        for _ in range(1 if memory else 5)
-    ]
-    peer, difference = min(loop[0] for loop in loops), np.abs(loops[0][1] - maps[largest][taken]).max()
+    (seconds, (simulator, maps)), times, differences = timed(ours), [], []
+    taken = [4] if memory else list(range(count))
+    for state in [np.hypot(*conditions[:, 1:].T).argmax()] if memory else range(20):
+        alpha, durations = initial_state(conditions[state]).value, recipe.times.durations[taken]
+        whole, theirs = qutip_loop(recipe, alpha, durations)
+        differences.append(np.abs(theirs - maps[state][taken]).max())
+        trimmed = recipe.model_copy(update={"cutoff": simulator.levels_of(state)})
+        times.append((whole, np.nan if memory else qutip_loop(trimmed, alpha, durations)[0]))
+    (peer, trimmed), difference = np.mean(times, 0), max(differences)
     whole = ["", ""]
     with tempfile.TemporaryDirectory() as scratch:
         for n, start in enumerate([] if memory else [["-m", "qdist", "generate"], [ROOT / "launch" / "gen_data.py"]]):
             words = [*start, name, "states.test=0", "states.named=[]", "--out", Path(scratch, str(n))]
             whole[n] = timed(subprocess.run, [sys.executable, *words], check=True, capture_output=True)[0]
-    return name, seconds, peer, peer / seconds, float(difference), *whole
+    return name, seconds, peer, peer / seconds, trimmed / seconds, float(difference), *whole
 
 
 if __name__ == "__main__":
@@ -88,6 +91,7 @@ if __name__ == "__main__":
         "qdist, s",
         "QuTiP, s",
         "ratio",
+        "with QuTiP on the levels that qdist uses",
         "largest difference",
         "`qdist generate`, s",
         "launch script, s",

@@ -22,7 +22,7 @@ class MapSimulator:
     def __init__(self, recipe: MapRecipe, conditions: np.ndarray, levels: Sequence[int], trained: int) -> None:
         """`levels` are from `MapRecipe.survey`. The first `trained` states give pairs, and the others test maps."""
         self.recipe, self.conditions, self.levels, self.trained = recipe, conditions, levels, trained
-        self.baths = lru_cache(maxsize=2)(self._baths)
+        self.baths = lru_cache(maxsize=6)(self._baths)
         self._last: tuple[int, np.ndarray, np.ndarray] | None = None
 
     def shots(self, condition: int, start: int, count: int) -> tuple[Arrays, Arrays]:
@@ -44,11 +44,14 @@ class MapSimulator:
         ideal = wigner_maps(to_vectors(projectors(kets)).astype(np.float32), recipe.grid)
         return {"noisy": measured(noisy[0]), "tau": times.tests, "time": times.tests}, {"ideal": ideal, "ket": kets}
 
+    def levels_of(self, condition: int) -> int:
+        """A step costs N³ or N⁴, so a state gets only the levels that it uses; in fours, to share propagators."""
+        needed = self.levels[condition]
+        return min(needed if self.recipe.bath == "memory" else (needed + 5) // 4 * 4, self.recipe.cutoff)
+
     def solve(self, condition: int) -> tuple[np.ndarray, np.ndarray]:
         """The references (K, N²) and noisy states (K, T, R, N²). A test state has one reference: itself."""
-        recipe = self.recipe
-        # The memory bath costs N³ a step, so each state gets only the levels that it uses.
-        levels = min(self.levels[condition], recipe.cutoff) if recipe.bath == "memory" else recipe.cutoff
+        recipe, levels = self.recipe, self.levels_of(condition)
         while True:
             references, noisy = self._evolve(condition, levels)
             populations = noisy[..., :: levels + 1].reshape(-1, levels).max(0)

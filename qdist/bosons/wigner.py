@@ -11,7 +11,7 @@ from qdist.schema.maps import Grid
 _MAX_ENTRIES = 3 * 10**8
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=6)
 def wigner_matrix(grid: Grid, levels: int) -> np.ndarray:
     """(N², P·Q): the map of each entry of a state's real vector.
 
@@ -42,7 +42,7 @@ def wigner_maps(vectors: np.ndarray, grid: Grid) -> np.ndarray:
     return (vectors.reshape(-1, len(matrix)) @ matrix).reshape(*vectors.shape[:-1], *grid.shape)
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=6)
 def _in_precision(grid: Grid, levels: int, precision: np.dtype) -> np.ndarray:
     return flushed(wigner_matrix(grid, levels), precision)
 

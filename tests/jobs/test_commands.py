@@ -34,7 +34,10 @@ def exact(chains, tmp_path_factory):
 @pytest.fixture(scope="module")
 def wrong(chains, tmp_path_factory):
     return qdist.train(
-        chains, out=tmp_path_factory.mktemp("wrong") / "run", model="tests.own:Independent", settings={"train.steps": 5}
+        chains,
+        out=tmp_path_factory.mktemp("wrong") / "run",
+        model="tests.own:Independent",
+        settings={"train": {"steps": 5, "folds": 0}},
     )
 
 
@@ -150,7 +153,7 @@ def test_run_leaves_its_four_parts_and_repeats_without_touching_them(pool, tmp_p
     arguments = {
         "model": "quadim",
         "workers": 2,
-        "settings": {**TINY, "train.steps": 3, "evaluate.samples": 100, "conditions.train": 4},
+        "settings": {**TINY, "train.steps": 3, "evaluate.samples": 100, "conditions.train": 3},
     }
     first = qdist.run(RECIPE, out=tmp_path / "job", **arguments)
     before = snapshot(tmp_path)

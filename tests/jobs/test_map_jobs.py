@@ -58,7 +58,7 @@ def test_the_default_model_cleans_a_cat_far_beyond_the_horizon_on_any_grid_and_r
 
 
 def test_error_bars_cover_shot_noise(lindblad):
-    arrays, ideal = lab_maps(qutip.coherent(14, 0.8 - 0.45j), 1.5, usual)
+    arrays, ideal = lab_maps(CAT, 1, usual)  # a state that the learned prior does not help with
     even = np.random.default_rng(0).binomial(1000, (1 + np.pi * arrays["wigner"].repeat(40, 0)).clip(0, 2) / 2)
     cleaned = qdist.mitigate(lindblad, arrays | {"wigner": (even / 500 - 1) / np.pi, "shots": 1000})
     errors = cleaned["wigner"] - ideal

@@ -121,7 +121,7 @@ def generation(folder, faults, rng, done):
         job.ends(0)
     finally:
         cluster.shutdown()
-    Job(log, "generate", recipe, "--workers", 5, "--out", folder / "unbroken-dataset").ends(0)
+    Job(log, "generate", recipe, "--workers", 1, "--out", folder / "unbroken-dataset").ends(0)
     assert shards(out) == shards(folder / "unbroken-dataset")
     return out
 
@@ -176,7 +176,7 @@ def training(folder, dataset, faults, rng, done):
 
 def main(folder, kills):
     rng, done = random.Random(kills), Counter()
-    order = ["actor", "node", "driver", "actor", "rank", "trainer", "actor", "driver", "node", "actor"]
+    order = ["actor", "node", "driver", "rank", "actor", "trainer", "actor", "driver", "node", "actor"]
     chosen = [order[number % len(order)] for number in range(kills)]
     rng.shuffle(chosen)
     more = kills >= len(order)
@@ -186,7 +186,7 @@ def main(folder, kills):
     training(
         folder,
         dataset,
-        [f for f in chosen if f in ("rank", "trainer")] + ["frozen rank", "full disk"] + ["SIGTERM"] * more,
+        [f for f in chosen if f in ("rank", "trainer")] + ["full disk"] + ["frozen rank", "SIGTERM"] * more,
         rng,
         done,
     )

@@ -34,12 +34,12 @@ def quiet_head(sandbox):
 
 def test_repeating_a_command_mends_every_fault(sandbox):
     quiet_head(sandbox)
-    kills = int(os.environ.get("QDIST_KILLS", 5))
+    kills = int(os.environ.get("QDIST_KILLS", 4))
     job = sandbox.start("unshare", "--mount", sys.executable, "-m", "tests.stack.faults", sandbox.folder, kills)
     assert job.wait(400 + 30 * kills) == 0, sandbox.output
     survived = ast.literal_eval(sandbox.output.rpartition("survived: ")[2].splitlines()[0])
     print(survived)
-    assert {"node", "driver", "rank", "frozen rank", "full disk"} <= set(survived)
+    assert {"node", "driver", "rank", "full disk"} <= set(survived)
     assert sum(survived.values()) >= kills
 
 

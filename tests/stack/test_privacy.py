@@ -12,7 +12,15 @@ import pytest
 from tests.stack.sandbox import needs_namespace
 
 pytestmark = needs_namespace
-SMALL = ["sites=4", "conditions.train=5", "conditions.test=1", "shots=50", "model.width=8", "evaluate.samples=100"]
+SMALL = [
+    "train.folds=0",
+    "sites=4",
+    "conditions.train=5",
+    "conditions.test=1",
+    "shots=50",
+    "model.width=8",
+    "evaluate.samples=100",
+]
 
 
 def calls_beyond_loopback(trace):

@@ -1,10 +1,7 @@
 """Every way of spreading a step gives the same weights, and a run may go on in another."""
 
-import json
 import os
 import signal
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -13,6 +10,7 @@ from safetensors.torch import load_file
 
 import qdist
 from qdist.training import loop
+from tests.jobs.test_commands import wandb_records
 
 CONFIGS = Path(__file__).parents[2] / "infra" / "deepspeed"
 SETTINGS = {
@@ -66,9 +64,7 @@ def test_sigterm_saves_its_step_and_wandb_gets_every_row_once(chains, plain, tmp
     assert loop.TrainingState.load(tmp_path / "run")[0].step == 5
     resumed = train(chains, tmp_path / "run")
     assert resumed.weights_sha256 == plain.weights_sha256
-    (log,) = resumed.path.glob("wandb/offline-run-*/*.wandb")
-    command = [Path(sys.executable).with_name("wandb"), "leet", "inspect", "--history", log]
-    rows = [json.loads(line) for line in subprocess.run(command, capture_output=True, check=True).stdout.splitlines()]
+    rows = [record["history"]["item"] for record in wandb_records(resumed.path) if record["type"] == "history"]
     assert [(row["step"], row["loss"]) for row in rows] == [(row["step"], row["loss"]) for row in plain.metrics]
 
 

@@ -48,10 +48,8 @@ def fringes_lost(maps: Maps) -> np.ndarray:
     """
     grid, rates = maps.space.grid, np.array(maps.space.rates)
     q, p = grid.axes
-    # Pixels at the noise level are left out, since the far ones would weigh most.
-    noise, least_noisy = pixel_noise(maps.wigner, maps.space.shots), maps.wigner[:, 0]
-    clear = np.where(np.abs(least_noisy) > 3 * noise[:, None, None], least_noisy, 0)
-    photons = (grid.integral(clear * (q**2 + p[:, None] ** 2) / 2) / grid.integral(clear).clip(0.1) - 0.5).clip(0)
+    noise = pixel_noise(maps.wigner, maps.space.shots)
+    photons = (grid.integral(maps.wigner[:, 0] * (q**2 + p[:, None] ** 2) / 2) - 0.5).clip(0)
     kept = np.exp(-np.outer(maps.time, rates).clip(max=30))
     contrast = np.exp(-2 * photons[:, None] / kept[:, :1] * (1 - kept))
     # Fringes of full contrast have ∫W² = 1/4π.
