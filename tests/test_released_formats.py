@@ -1,15 +1,26 @@
 """What a released version wrote opens in every later one. These files are never made again."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import qdist
+from qdist.models import MAP_MODELS, MODELS
+from qdist.training.runs import Run
 
 FOLDER = Path(__file__).parent / "released" / "v1"
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
+
+
+def first_pair(results):
+    return [results[name][0, 0, 1] for name in ("correlation", "correlation_error")]
+
+
+def test_every_model_has_a_run_here():
+    assert {Run.open(path.parent).config.model_name for path in FOLDER.glob("*/run.json")} == {*MODELS, *MAP_MODELS}
 
 
 def test_a_dataset_opens_whole(tmp_path):
@@ -18,9 +29,39 @@ def test_a_dataset_opens_whole(tmp_path):
     np.testing.assert_allclose(exported["energy"], EXPECTED["energy"])
 
 
+@pytest.mark.parametrize("name", EXPECTED["records"])
+def test_simulated_measured_and_drawn_shots_give_the_estimates_that_they_gave(name):
+    assert first_pair(qdist.estimate(qdist.verify(FOLDER / name))) == pytest.approx(EXPECTED["records"][name])
+
+
+def test_maps_open_whole():
+    dataset = qdist.verify(FOLDER / "maps")
+    sums = {split: np.abs(dataset.maps(split)[0].wigner).sum(dtype=float) for split in EXPECTED["maps"]}
+    assert sums == pytest.approx(EXPECTED["maps"])
+
+
 @pytest.mark.parametrize("name", EXPECTED["nll"])
 def test_a_run_gives_the_likelihood_that_it_gave(name):
-    nll = qdist.score(FOLDER / name, FOLDER / name.partition("-")[0])["nll"]
+    scores = qdist.score(FOLDER / name, FOLDER / name.partition("-")[0])
     # A diffusion bound is an average over torch's random numbers, which another version may draw differently.
-    tolerance = 6 * nll.std() / len(nll) ** 0.5 if "quadim" in name else 1e-3
-    assert nll.mean() == pytest.approx(EXPECTED["nll"][name], abs=tolerance)
+    tolerance = 6 * scores["nll"].std() / len(scores["nll"]) ** 0.5 if scores.is_bound else 1e-3
+    assert scores["nll"].mean() == pytest.approx(EXPECTED["nll"][name], abs=tolerance)
+
+
+@pytest.mark.parametrize("name", EXPECTED["correlation"])
+def test_a_run_predicts_what_it_predicted(name):
+    results = qdist.predict(FOLDER / name, conditions=Run.open(FOLDER / name).seen.conditions[:1])
+    assert first_pair(results) == pytest.approx(EXPECTED["correlation"][name], abs=1e-4)
+
+
+@pytest.mark.parametrize("name", EXPECTED["wigner"])
+def test_a_run_cleans_maps_as_it_did(name):
+    cleaned = qdist.mitigate(FOLDER / name, FOLDER / "maps")
+    np.testing.assert_allclose(cleaned["wigner"][-1, 5, 4:8], EXPECTED["wigner"][name], atol=1e-4)
+
+
+def test_a_checkpoint_resumes(tmp_path):
+    settings = {"model": {"width": 8, "conditioning": "global"}, "train": {"learning_rate": 0.02, "folds": 0}}
+    before = Run.open(shutil.copytree(FOLDER / "ising-rnn", tmp_path / "run")).metrics
+    run = qdist.train(FOLDER / "ising", model="rnn", out=tmp_path / "run", settings=settings | {"train.steps": 32})
+    assert (run.metrics[: len(before)], run.metrics[-1]["step"]) == (before, 32)
