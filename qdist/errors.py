@@ -1,6 +1,6 @@
 """The one error that qdist raises for input that the user can mend."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 
@@ -14,6 +14,10 @@ def unknown(kind: str, name: str, known: Iterable[str], otherwise: str = "") -> 
     close = get_close_matches(name.lower(), names, n=1)
     hint = f" did you mean {close[0]!r}?" if close else ""
     return QdistError(f"unknown {kind} {name!r};{hint} Choose from {', '.join(names)}{otherwise}.")
+
+
+def some_of(numbers: Sequence[int]) -> str:
+    return ", ".join(map(str, numbers[:10])) + (", …" if len(numbers) > 10 else "")
 
 
 def first_line(error: BaseException) -> str:

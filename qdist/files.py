@@ -1,6 +1,7 @@
 """Files that appear whole or not at all, and arrays that load without pickle."""
 
 import gzip
+import hashlib
 import io
 import json
 import os
@@ -55,6 +56,13 @@ def write_file(path: Path, content: str | bytes) -> None:
 def write_arrays(path: Path, arrays: dict[str, Any], *, compress: bool = False) -> None:
     with atomic(path) as stream:
         (np.savez_compressed if compress else np.savez)(stream, allow_pickle=False, **arrays)
+
+
+def sha256_of(*parts: str | np.ndarray) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(part.encode() if isinstance(part, str) else np.ascontiguousarray(part).data)
+    return digest.hexdigest()
 
 
 @contextmanager

@@ -44,6 +44,27 @@ def test_training_cannot_reach_the_labels():
     assert "labels" not in (PACKAGE / "jobs" / "train.py").read_text()
 
 
+def test_small_jobs_start_no_cluster_and_import_no_deepspeed(tmp_path):
+    code = """if True:
+        import sys
+        from qdist.cli import main
+
+        def loaded(*words):
+            assert main([*words, "--overwrite", "--out", sys.argv[1]]) == 0
+            return {"torch", "ray", "deepspeed", "wandb", "qutip"} & set(sys.modules)
+
+        assert not loaded("estimate", "ising")
+        for run in ("ising-masked", "ising-rnn"):
+            assert loaded("predict", run, "--conditions", "ising/conditions.npy") == {"torch"}
+        for run in ("maps-lindblad", "maps-swin"):
+            assert loaded("mitigate", run, "maps") == {"torch"}
+        import torch, webdataset
+        assert issubclass(webdataset.WebDataset, torch.utils.data.IterableDataset)
+    """
+    folder = Path(__file__).parent / "released" / "v1"
+    subprocess.run([sys.executable, "-c", code, tmp_path / "found.npz"], cwd=folder, check=True)
+
+
 def test_help_imports_no_heavy_library():
     code = "import sys, qdist.cli; assert not {'numpy', 'torch', 'pydantic', 'ray'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

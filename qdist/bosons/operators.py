@@ -19,9 +19,7 @@ KINDS = ("coherent", "cat", "odd-cat", "fock", "squeezed")
 
 @cache
 def lowering(levels: int) -> np.ndarray:
-    import qutip
-
-    return qutip.destroy(levels).full()
+    return np.diag(np.sqrt(np.arange(1, levels)), 1).astype(complex)
 
 
 def hamiltonian_matrix(text: str, levels: int) -> np.ndarray:

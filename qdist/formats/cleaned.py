@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from qdist.errors import some_of
 from qdist.formats.arrays import NamedArrays
 from qdist.schema.maps import Grid
 
@@ -40,7 +41,6 @@ class CleanedMaps(NamedArrays):
         if "wigner_error" in self:
             lines.append(f"typical error of a pixel: {np.sqrt(np.square(self['wigner_error']).mean()):.2g}")
         for flag, meaning in FLAGS.items():
-            if len(rows := np.flatnonzero(self[flag])):
-                listed = ", ".join(map(str, rows[:10])) + (", …" if len(rows) > 10 else "")
-                lines.append(f"{flag} ({meaning}): maps {listed}")
+            if rows := np.flatnonzero(self[flag]).tolist():
+                lines.append(f"{flag} ({meaning}): maps {some_of(rows)}")
         return "\n".join([*lines, *self.notes])

@@ -49,6 +49,11 @@ def from_object(data: Any, name: str | None, hints: Hints) -> tuple[str, Records
     return "npz", from_arrays({"records": array}, hints, _SOURCE)
 
 
+def has_columns(given: Any) -> bool:
+    """Whether `rows_of` takes it."""
+    return isinstance(given, Mapping) or hasattr(given, "columns")
+
+
 def rows_of(table: Any, source: str) -> Rows:
     """From a pandas table, or a mapping of names to columns; a single value stands for a whole column."""
     try:

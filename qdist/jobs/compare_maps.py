@@ -21,11 +21,11 @@ from qdist.training.runs import SEEN, Run
 def check_unseen(runs: list[Run], dataset: Dataset) -> None:
     if not (dataset.has_references("test") or any(shard.labels_sha256 for shard in dataset.shards("test"))):
         raise QdistError(f"{dataset.path} has no clean maps to compare with; use mitigate, or import fiducial pairs.")
-    tested = {tuple(row): condition for condition, row in enumerate(dataset.conditions.tolist())}
+    tested = {tuple(dataset.conditions[condition]): condition for condition in dataset.manifest.splits["test"]}
     for run in runs:
-        assert run.map_space
+        run.require_maps()
         for row in read_arrays(run.path / SEEN, {"conditions"})["conditions"].tolist():
-            if (condition := tested.get(tuple(row))) in dataset.manifest.splits["test"]:
+            if (condition := tested.get(tuple(row))) is not None:
                 raise QdistError(f"{run.path} was trained on test state {condition}; evaluate it on unseen states.")
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from qdist.jobs.drawing import DrawSettings
-from qdist.jobs.estimate import shadows_of
+from qdist.jobs.estimate import each_state, shadows_of
 from qdist.jobs.prediction import make_prediction
 from qdist.reports.comparison import Comparison, ModelResult
 from qdist.reports.consistency import against_shots, verdict
@@ -15,7 +15,6 @@ from qdist.reports.plots import draw
 from qdist.reports.state_plots import prediction_figure, scatter_figure
 from qdist.shadows.estimator import ShadowEstimator
 from qdist.shadows.properties import Estimates, Properties, stack
-from qdist.shadows.streaming import estimate_each
 from qdist.shards.labels import read_labels
 from qdist.shards.reader import Dataset
 from qdist.training.runs import Run
@@ -92,8 +91,7 @@ def check_on_own_holdout(runs: Mapping[str, Run], samples: int, settings: DrawSe
 def _training_mean(dataset: Dataset, estimator: ShadowEstimator, names: list[str]) -> Estimates:
     """The guess that ignores the conditions, from the training shots alone."""
     sums = np.zeros((2, len(names), dataset.space.sites, dataset.space.sites))
-    tallies = ((block.condition, estimator.tally(records)) for block, records in dataset.blocks("train"))
-    for _, estimates in estimate_each(estimator, tallies, dataset.shots("train").tolist()):
+    for _, estimates in each_state(dataset, estimator, "train"):
         values = np.array([estimates[name] for name in names])
         sums += np.nan_to_num(values), np.isfinite(values)
     return dict(zip(names, sums[0] / np.where(sums[1], sums[1], np.nan), strict=True))

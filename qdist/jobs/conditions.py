@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from qdist.errors import QdistError, unknown
 from qdist.files import read_arrays
-from qdist.formats.objects import rows_of
+from qdist.formats.objects import has_columns, rows_of
 from qdist.formats.tables import Rows, read_whole_table
 from qdist.jobs.outputs import PathLike
 from qdist.schema.space import RecordSpace
@@ -31,7 +31,7 @@ def read_conditions(given: Conditions | None, space: RecordSpace) -> np.ndarray:
                 f"this run needs --conditions: an .npy file of shape (N, {len(names)}), or a table of them."
             )
         return np.zeros((1, 0))
-    if isinstance(given, Mapping) or hasattr(given, "columns"):
+    if has_columns(given):
         return _by_name(rows_of(given, "conditions"), names)
     if not isinstance(given, str | os.PathLike):
         return space.check_conditions(read_array(given), "conditions")
@@ -75,11 +75,7 @@ def swept(sweep: str, given: Conditions | None, space: RecordSpace) -> tuple[np.
             raise QdistError(
                 f"--sweep needs values for {', '.join(others.condition_names):.200}; give one row as --conditions."
             )
-        named = (
-            isinstance(given, Mapping)
-            or hasattr(given, "columns")
-            or (isinstance(given, str | os.PathLike) and is_table(given))
-        )
+        named = has_columns(given) or (isinstance(given, str | os.PathLike) and is_table(given))
         fixed = (
             read_conditions(given, space.model_copy(update={"geometry": others}))
             if named
@@ -101,3 +97,12 @@ def read_array(given: Conditions) -> np.ndarray:
     if not arrays:
         raise QdistError(f"{given} has no array 'conditions'; save them under that name, or as an .npy file.")
     return arrays.popitem()[1]
+
+
+def among(rows: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Whether each row (N,) is one of the `known`, to six digits. Only rows of about its size are compared with it."""
+    weights = np.sqrt(1 + np.arange(rows.shape[1]))
+    order = np.argsort(sizes := np.abs(known) @ weights)
+    spans = np.searchsorted(sizes[order], np.outer(np.abs(rows) @ weights, [1 - 2e-6, 1 + 2e-6]) + np.array([0, 1e-300]))
+    near = (known[order[low:high]] for low, high in spans)
+    return np.array([np.isclose(some, row, 1e-6, 0).all(1).any() for some, row in zip(near, rows, strict=True)], bool)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
@@ -11,7 +11,7 @@ import numpy as np
 
 from qdist.errors import QdistError, unknown
 from qdist.formats.base import Records, pooled, with_conditions
-from qdist.formats.objects import rows_of
+from qdist.formats.objects import has_columns, rows_of
 from qdist.formats.strings import condition_columns
 from qdist.formats.tables import Rows, read_whole_table
 from qdist.jobs.conditions import is_table, read_array
@@ -26,7 +26,7 @@ def conditions_by_file(given: Any) -> Rows | None:
     """The table, if the conditions are given as one with a column `file`."""
     if isinstance(given, str | os.PathLike):
         return read_whole_table(Path(given).expanduser(), ["file"]) if is_table(given) else None
-    rows = rows_of(given, "the conditions") if isinstance(given, Mapping) or hasattr(given, "columns") else None
+    rows = rows_of(given, "the conditions") if has_columns(given) else None
     return rows if rows and rows.name("file") else None
 
 
@@ -37,7 +37,7 @@ def files_of(table: Rows, paths: Sequence[Path]) -> list[Path]:
     by_stem: dict[str, list[Path]] = {}
     for file in files:
         by_stem.setdefault(file.name.lower().partition(".")[0], []).append(file)
-    found: list[Path] = []
+    found: dict[Path, None] = {}
     for row, cell in enumerate(table["file"]):
         tail = "/" + cell.replace("\\", "/").removeprefix("./").lstrip("/").lower()
         near = by_stem.get(tail.rpartition("/")[2].partition(".")[0], [])
@@ -48,10 +48,10 @@ def files_of(table: Rows, paths: Sequence[Path]) -> list[Path]:
         if len(fitting) != 1 or fitting[0] in found:
             fault = "is listed twice" if len(fitting) == 1 else f"fits {len(fitting)} of the given files"
             raise QdistError(f"{table.where(row)}: {cell!r:.80} {fault}; each row must name one file of its own.")
-        found.append(fitting[0])
+        found[fitting[0]] = None
     for file in set(loose) - set(found):
         raise QdistError(f"{file} has no row in the table of conditions; add one, or leave the file out.")
-    return found
+    return list(found)
 
 
 def joined(parts: Sequence[Records], table: Rows, columns: Sequence[str] | None) -> list[Records]:
@@ -69,7 +69,7 @@ def joined(parts: Sequence[Records], table: Rows, columns: Sequence[str] | None)
 
 def in_order(data: Records, given: Any, columns: Sequence[str] | None) -> Records:
     """Conditions with a row for each state of one source."""
-    if isinstance(given, Mapping) or hasattr(given, "columns"):
+    if has_columns(given):
         table = rows_of(given, "the conditions")
         names = condition_columns(table, (), columns)
         values = np.column_stack([table.numbers(name) for name in names] or [np.zeros((0, 0))])

@@ -23,7 +23,7 @@ from qdist.training.runs import WEIGHTS, Run
 Item = TypeVar("Item")
 T = TypeVar("T")
 
-_SMALL_JOB_TOKENS = 200_000
+_SMALL_JOB_TOKENS = 2_000_000
 """Fewer than this are drawn sooner than a cluster starts."""
 
 

@@ -3,24 +3,31 @@
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from pydantic import Field
+from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
+from qdist.environment import usable_threads
 from qdist.formats.results import Results
 from qdist.jobs.outputs import PathLike
 from qdist.jobs.requests import Observables, Parts, Subsystems, requested, results_file
 from qdist.settings import Overrides, Settings, check
 from qdist.shadows import groups
-from qdist.shadows.estimator import ShadowEstimator, require_uniform_bases
+from qdist.shadows.estimator import ShadowEstimator, Tally, require_uniform_bases
 from qdist.shadows.frames import Estimator
 from qdist.shadows.properties import Estimates, stack
-from qdist.shadows.streaming import estimate_each, total_each
-from qdist.shards.manifest import Block, Split
+from qdist.shadows.streaming import Totals
+from qdist.shards.manifest import Shard, Split
 from qdist.shards.reader import Dataset
+
+_PAIRS_AT_ONCE = 500_000  # over all threads; each takes a few kB
 
 
 class EstimateSettings(Settings):
@@ -72,9 +79,34 @@ def estimate(
 
 def shadows_of(dataset: Dataset, estimator: ShadowEstimator, split: Split | None = None) -> Estimates:
     """One row for each condition that has shots in the split."""
-    tallies = ((block.condition, estimator.tally(records)) for block, records in _blocks(dataset, split))
-    rows = dict(estimate_each(estimator, tallies, dataset.shots(split).tolist()))
-    return stack([rows[condition] for condition in sorted(rows)])
+    conditions, table = np.flatnonzero(dataset.shots(split)), Estimates()
+    for condition, estimates in each_state(dataset, estimator, split):
+        table = table or {name: np.empty((len(conditions), *values.shape)) for name, values in estimates.items()}
+        for name, values in estimates.items():
+            table[name][conditions.searchsorted(condition)] = values
+    return table
+
+
+def each_state(dataset: Dataset, estimator: ShadowEstimator, split: Split | None) -> Iterator[tuple[int, Estimates]]:
+    """Each condition with its estimates, in no fixed order. Threads take a shard each."""
+    shots, shards = dataset.shots(split).tolist(), dataset.shards(split)
+
+    def work(shard: Shard) -> tuple[list[tuple[int, Estimates]], list[tuple[int, Tally]]]:
+        whole, parts = [], []
+        for condition, blocks in groupby(dataset.read(shard), lambda pair: pair[0].condition):
+            tally = estimator.tally(np.concatenate([records for _, records in blocks]))
+            if tally.shots == shots[condition]:
+                whole.append((condition, estimator.finish(tally)))
+            else:
+                parts.append((condition, tally))
+        return whole, parts
+
+    totals, count = Totals[Tally](shots), min(usable_threads(), 1 + _PAIRS_AT_ONCE // dataset.space.sites**2)
+    with threadpool_limits(1), ThreadPoolExecutor(count) as threads, ExitStack() as leaving:
+        leaving.callback(threads.shutdown, cancel_futures=True)
+        for whole, parts in tqdm(threads.map(work, shards), desc="estimate", total=len(shards), unit="shard", delay=3):
+            yield from whole
+            yield from ((condition, estimator.finish(tally)) for condition, tally in totals.add(parts))
 
 
 def _by_groups(dataset: Dataset, estimator: ShadowEstimator, medians: int, shared: bool) -> Estimates:
@@ -85,24 +117,17 @@ def _by_groups(dataset: Dataset, estimator: ShadowEstimator, medians: int, share
     )
 
     def tallies(count: int) -> Iterator[tuple[int, groups.GroupTallies]]:
-        for block, records in _blocks(dataset, None):
+        for block, records in tqdm(dataset.blocks(), desc="estimate", unit="block", delay=3):
             size = -(-shots[block.condition] // count)
             if shared:
                 draws[:] += (records[groups.new_settings(records), :, None] == np.arange(6)).sum(0)
             yield block.condition, groups.tally_groups(unchecked, records, block.start, size, whole_settings=shared)
 
-    rows: dict[int, Estimates] = {}
+    rows, totals = dict[int, Estimates](), Totals[groups.GroupTallies](shots.tolist())
     if shared:
-        rows = {
-            c: groups.jackknife(unchecked, t) for c, t in total_each(tallies(groups.JACKKNIFE_GROUPS), shots.tolist())
-        }
+        rows = {c: groups.jackknife(unchecked, t) for c, t in totals.add(tallies(groups.JACKKNIFE_GROUPS))}
         require_uniform_bases(draws)
-    for condition, parts in total_each(tallies(medians), shots.tolist()) if medians > 1 else ():
+    for condition, parts in totals.add(tallies(medians)) if medians > 1 else ():
         whole = rows.get(condition) or estimator.finish(parts.total())
         rows[condition] = groups.median_of_means(unchecked, parts, whole)
     return stack([rows[condition] for condition in sorted(rows)])
-
-
-def _blocks(dataset: Dataset, split: Split | None) -> Iterator[tuple[Block, np.ndarray]]:
-    total = sum(len(shard.blocks) for shard in dataset.shards(split))
-    return iter(tqdm(dataset.blocks(split), desc="estimate", total=total, unit="block", delay=3))

@@ -2,18 +2,18 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from pydantic import Field
 
 from qdist.errors import QdistError
+from qdist.jobs.conditions import among
 from qdist.jobs.drawing import DrawSettings
 from qdist.jobs.outputs import OutputFolder, PathLike
 from qdist.jobs.score import negative_log_likelihoods
-from qdist.pool import cluster
+from qdist.pool import one_cluster
 from qdist.reports.page import PAGE, REPORT, Report, write_report
 from qdist.schema.povm import MISSING
 from qdist.seeds import Stream, stream
@@ -81,13 +81,11 @@ def check_fit_for_testing(runs: Sequence[Run], dataset: Dataset, settings: Evalu
             if {shard.sha256 for shard in dataset.shards("test")} & set(run.config.shard_sha256):
                 raise QdistError(f"{run.path} was trained on these test shots; evaluate it on others.")
             continue
-        seen = run.space.comparable(run.seen.conditions)
-        for condition, row in zip(tested, run.space.comparable(dataset.conditions[list(tested)]), strict=True):
-            # One state's shots may be split too, and then the run's own dataset keeps them apart.
-            split_by_shots = (
-                condition in dataset.manifest.splits["train"] and run.config.dataset_sha256 == dataset.sha256
-            )
-            if np.isclose(seen, row, rtol=1e-6, atol=0).all(1).any() and not split_by_shots:
+        # One state's shots may be split too, and then the run's own dataset keeps them apart.
+        split_by_shots = set(dataset.manifest.splits["train"] if run.config.dataset_sha256 == dataset.sha256 else ())
+        seen, asked = (run.space.comparable(rows) for rows in (run.seen.conditions, dataset.conditions[list(tested)]))
+        for condition, known in zip(tested, among(asked, seen), strict=True):
+            if known and condition not in split_by_shots:
                 raise QdistError(
                     f"{run.path} was trained on test condition {condition}; evaluate it on unseen conditions."
                 )
@@ -112,12 +110,12 @@ def report_on(
         page = check_on_own_holdout(named, settings.samples, settings, workers)
     else:
         compare = compare_sequence_models if dataset.space.alphabet else compare_state_models
-        with cluster(workers) if any(run.model_class.generates for run in runs) else nullcontext():  # once for all
+        with one_cluster():
             page = compare(named, dataset, settings.samples, settings, workers)
     for label, run in named.items():
-        model = run.load_map_model() if dataset.holds_maps else run.load_model(sites=settings.sites)
+        model: Any = run.load_map_model() if dataset.holds_maps else run.load_model(sites=settings.sites)
         if not dataset.holds_maps and dataset.shards("test"):
-            page.models[label] |= _likelihood(run.load_model(sites=settings.sites), dataset, settings.seed)
+            page.models[label] |= _likelihood(model, dataset, settings.seed)
         if parameters := sum(p.numel() for p in model.parameters()):
             page.models[label]["parameters"] = parameters
         page.models[label]["training_seconds"] = run.seconds

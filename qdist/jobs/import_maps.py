@@ -1,6 +1,5 @@
 """`qdist import --format wigner`: a lab's fiducial pairs, or its plain maps, become a dataset."""
 
-import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,6 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from qdist.errors import QdistError
+from qdist.files import sha256_of
 from qdist.formats.wigner import Conventions, MapFile, integral_fault, read_map_files
 from qdist.jobs.outputs import OutputFolder, PathLike
 from qdist.reports.page import PAGE, Page, write_page
@@ -43,10 +43,10 @@ def import_maps(paths: Sequence[Path], out: PathLike, *layers: Overrides | None)
 
     # A state has no name here, so a number made from its map tells a later evaluation whether a run has seen it.
     first = maps.wigner[:, 0] if file.reference is None else file.reference
-    conditions = np.array([[int(_digest(first[own[0]])[:12], 16)] for own in rows], float)
+    conditions = np.array([[int(sha256_of(first[own[0]])[:12], 16)] for own in rows], float)
     recipe = {"format": "wigner", "pairs": file.reference is not None, **chosen.model_dump(mode="json")}
-    content = maps.space.model_dump_json() + _digest(maps.wigner, first, maps.time, file.time)
-    identity = {"command": "import", **recipe, "data_sha256": hashlib.sha256(content.encode()).hexdigest()}
+    content = maps.space.model_dump_json() + sha256_of(maps.wigner, first, maps.time, file.time)
+    identity = {"command": "import", **recipe, "data_sha256": sha256_of(content)}
     notes = [*file.notes, *filter(None, [fault])]
     with OutputFolder.checked(out, identity).claimed() as folder:
         findings = [f"{note[0].upper()}{note[1:]}." for note in notes] or ["Every map integrates to about 1."]
@@ -71,12 +71,5 @@ def _rows_by_state(file: MapFile) -> list[list[int]]:
         return [[row] for row in range(len(file.time))]
     rows: dict[str, list[int]] = {}
     for row, reference in enumerate(file.reference):
-        rows.setdefault(_digest(reference), []).append(row)
+        rows.setdefault(sha256_of(reference), []).append(row)
     return list(rows.values())
-
-
-def _digest(*arrays: np.ndarray) -> str:
-    digest = hashlib.sha256()
-    for array in arrays:
-        digest.update(np.ascontiguousarray(array).data)
-    return digest.hexdigest()

@@ -7,9 +7,11 @@ from functools import partial
 import numpy as np
 from tqdm.auto import tqdm
 
-from qdist.errors import QdistError
+from qdist.errors import QdistError, some_of
 from qdist.formats.results import Results
+from qdist.jobs.conditions import among
 from qdist.jobs.drawing import DrawSettings, ModelShots, map_with_model, sampled_estimates
+from qdist.pool import one_cluster
 from qdist.schema.povm import MISSING
 from qdist.shadows.calibration import Calibration, calibrate, outside_training_range, with_model_error
 from qdist.shadows.ensembles import fit_spread_scale, scaled, summarise
@@ -21,6 +23,7 @@ _SMALL_JOB_SITES = 30_000
 """Fewer than this, over all conditions, are read out sooner than a cluster starts."""
 
 
+@one_cluster()
 def make_prediction(
     run: Run,
     conditions: np.ndarray,
@@ -58,7 +61,7 @@ def make_prediction(
 
     outside = outside_training_range(run.space, seen.conditions, space, conditions)
     if not check.held[0][1].held_whole:  # nothing has shown how the model does on a state that it never saw
-        outside[[resized or not np.isclose(seen.conditions, row).all(1).any() for row in conditions]] = 1
+        outside[np.s_[:] if resized else ~among(conditions, seen.conditions)] = 1
     arrays = with_model_error(predicted, calibration, outside, space, properties)
     for name, mask in undetermined.items():
         for key in (name, f"{name}_error"):
@@ -141,9 +144,8 @@ def _notes(calibration: Calibration, outside: np.ndarray, trained_sites: int | N
         notes.append(
             f"the bars were scaled on chains of {trained_sites} sites, and no shot has checked them at this length"
         )
-    if len(rows := np.flatnonzero(outside)):
-        listed = ", ".join(map(str, rows[:10])) + (", …" if len(rows) > 10 else "")
-        notes.append(f"outside the training range, with wider bars: conditions {listed}")
+    if rows := np.flatnonzero(outside).tolist():
+        notes.append(f"outside the training range, with wider bars: conditions {some_of(rows)}")
     return tuple(notes)
 
 

@@ -1,6 +1,5 @@
 """Writing a dataset on the pool: what `generate` and `sample` share."""
 
-import hashlib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -11,6 +10,7 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from qdist.errors import QdistError
+from qdist.files import sha256_of
 from qdist.jobs.outputs import STAMP, OutputFolder
 from qdist.pool import Needs, check_workers, map_on_pool
 from qdist.shards.manifest import Shard
@@ -26,7 +26,7 @@ class ShotSource(Protocol):
 
 
 def array_sha256(array: np.ndarray) -> str:
-    return hashlib.sha256(str(array.shape).encode() + array.tobytes()).hexdigest()
+    return sha256_of(str(array.shape), array)
 
 
 def write_on_pool(

@@ -1,6 +1,5 @@
 """`qdist trial`: one point of a sweep, in a folder and on devices of its own."""
 
-import hashlib
 import json
 import os
 import tempfile
@@ -15,6 +14,7 @@ from pydantic import Field
 
 from qdist.environment import environment, stall_seconds, usable_cores
 from qdist.errors import QdistError
+from qdist.files import sha256_of
 from qdist.jobs.generate import Generation, resolve_recipe
 from qdist.jobs.outputs import PathLike, output_path
 from qdist.jobs.recipes import read_recipe
@@ -45,7 +45,7 @@ def trial(*, out: PathLike, settings: Overrides | None = None) -> Run:
 
 
 def digest(settings: Overrides | None) -> str:
-    return hashlib.sha256(json.dumps(merge(settings), sort_keys=True, default=str).encode()).hexdigest()[:10]
+    return sha256_of(json.dumps(merge(settings), sort_keys=True, default=str))[:10]
 
 
 def prepared(out: PathLike, settings: Overrides | None) -> Dataset:

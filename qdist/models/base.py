@@ -31,3 +31,8 @@ class Model(nn.Module):
     def hidden_matrices(self) -> list[nn.Parameter]:
         """The weights of hidden linear maps, which Muon updates; AdamW takes the rest."""
         return []
+
+
+def matrices_named(module: nn.Module, *parts: str) -> list[nn.Parameter]:
+    """The weights, and no biases, whose names hold one of these `parts`."""
+    return [p for name, p in module.named_parameters() if p.ndim > 1 and any(part in name for part in parts)]

@@ -4,31 +4,31 @@ A vector operator is kept as its reduced matrix elements ⟨a‖σ‖b⟩ / ((2j
 product σ_L·σ_R of two blocks in a total singlet ψ is −U_L ψ U_Rᵀ. The formulas are Edmonds's (7.1.6) to (7.1.8).
 """
 
-from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache, lru_cache
 from math import copysign, factorial, prod, sqrt
+from typing import NamedTuple
 
 import numpy as np
 
 _PAULI_ELEMENT = sqrt(6)  # ⟨½‖σ‖½⟩
 
 
-@dataclass(frozen=True)
-class Fusion:
+class Fusion(NamedTuple):
     """The n multiplets that m old ones and a new spin ½ make, sorted by spin."""
 
     spins: np.ndarray
     parents: np.ndarray
     """(n,): the old multiplet that each comes from."""
-    scalar: np.ndarray
-    """(n, n): factors that carry a scalar operator of the old block over."""
-    vector: np.ndarray
-    """(n, n): factors that carry a vector operator of the old block over."""
-    product: np.ndarray
-    """(n, n): factors that make an old vector operator into its product with the new σ."""
-    new_spin: np.ndarray
-    """(n, n): factors that make the old block's identity into the new site's σ."""
+    channels: np.ndarray
+    """(n,): each one's place in the `tables`."""
+    tables: np.ndarray
+
+    def factors(self) -> np.ndarray:
+        """(4, n, n). They carry a scalar operator of the old block over; carry a vector one over; make a vector one
+        into its product with the new σ; and make the identity into the new σ.
+        """
+        return self.tables.take(self.channels, 1).take(self.channels, 2)
 
     def lift(self, operators: np.ndarray) -> np.ndarray:
         """Old matrix elements (…, m, m), each at its children's places (…, n, n)."""
@@ -39,15 +39,13 @@ def fuse(spins: np.ndarray) -> Fusion:
     return _fuse(tuple(spins.tolist()))
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=2048)
 def _fuse(old: tuple[int, ...]) -> Fusion:
     before = np.array(old)
-    parents, raised = np.tile(np.arange(len(old)), 2), np.repeat([1, 0], len(old))
-    spins = before[parents] + 2 * raised - 1
-    order = np.argsort(spins, kind="stable")[(spins < 0).sum() :]
-    parents, channel = parents[order], (2 * before[parents] + raised)[order]
-    scalar, vector, product, new_spin = _tables(8 * (max(old) // 8 + 1)).take(channel, 1).take(channel, 2)
-    return Fusion(spins[order], parents, scalar, vector, product, new_spin)
+    spins = np.concatenate([before + 1, before - 1])
+    order = spins.argsort(kind="stable")[old.count(0) :]
+    parents = order % len(old)
+    return Fusion(spins[order], parents, 2 * before[parents] + (order < len(old)), _tables(8 * (max(old) // 8 + 1)))
 
 
 @cache

@@ -9,8 +9,8 @@ import numpy as np
 from qdist.schema.pauli import PAULI, PauliString
 
 # I, X, iY and Z are all real, which keeps the arithmetic of a real state real.
-_PHASES = np.array([1, 1, -1j, 1])
-_REAL_PAULI = (PAULI / _PHASES[:, None, None]).real
+PHASES = np.array([1, 1, -1j, 1])
+REAL_PAULI = (PAULI / PHASES[:, None, None]).real
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Mps:
         environment = self._environments[first]
         for site in range(first, last + 1):
             environment = _transfer(environment, self.tensors[site], axes.get(site, 0))
-        return (np.trace(environment) * _PHASES[list(axes.values())].prod()).real
+        return (np.trace(environment) * PHASES[list(axes.values())].prod()).real
 
     def pauli_values(self, subsystem: Sequence[int]) -> np.ndarray:
         """⟨σ_a σ_b …⟩ for every Pauli string on a few sites (4, …, 4), in the order given."""
@@ -69,7 +69,7 @@ class Mps:
             grown = [_transfer(environment, self.tensors[site], axis) for axis in axes]
             environment = np.stack(grown, -3) if site in order else grown[0]
         for _ in order:
-            phases = np.multiply.outer(phases, _PHASES)
+            phases = np.multiply.outer(phases, PHASES)
         values = np.tensordot(environment, _closings(self.tensors[order[-1]]), ((-2, -1), (1, 2))) * phases
         return values.real.transpose([order.index(site) for site in subsystem])
 
@@ -86,7 +86,7 @@ class Mps:
             opened = np.concatenate([_transfer(opened, tensor, 0), fresh[None]])
         values += values.transpose(1, 0, 3, 2)
         values[:, :, :, 0], values[:, :, 0, :] = singles[:, None], singles[None]
-        return (values * np.outer(_PHASES, _PHASES)).real
+        return (values * np.outer(PHASES, PHASES)).real
 
     @cached_property
     def _environments(self) -> list[np.ndarray]:
@@ -99,7 +99,7 @@ class Mps:
 
 def apply_pauli(tensor: np.ndarray, axis: int) -> np.ndarray:
     """X, iY or Z on a tensor's qubit."""
-    return (_REAL_PAULI[axis] @ tensor.reshape(len(tensor), 2, -1)).reshape(tensor.shape) if axis else tensor
+    return (REAL_PAULI[axis] @ tensor.reshape(len(tensor), 2, -1)).reshape(tensor.shape) if axis else tensor
 
 
 def _transfer(environment: np.ndarray, tensor: np.ndarray, axis: int) -> np.ndarray:

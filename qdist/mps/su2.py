@@ -1,7 +1,9 @@
 """An SU(2)-symmetric matrix product state: one number for each pair of multiplets, so it cannot break the symmetry."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import product
 
 import numpy as np
@@ -44,15 +46,16 @@ class Su2Mps:
         for i in reversed(range(sites)):
             fusion, kept, old = fuse(self.spins[i + 1]), len(self.spins[i]), len(self.spins[i + 1])
             tensor = self.tensors[i][..., fusion.parents] * (self.spins[i][:, None] == fusion.spins)
+            scalar, vector, with_new, new_spin = fusion.factors()
             overlaps, weights = fusion.lift(gram), tensor.mT @ densities[i] @ tensor
-            norm = (weights * overlaps * fusion.scalar).sum((-2, -1), keepdims=True)
+            norm = (weights * overlaps * scalar).sum((-2, -1), keepdims=True)
             tensor, children = tensor / np.sqrt(norm), np.eye(old)[fusion.parents]
-            closing = (children.T @ (weights * fusion.product / (3 * norm)) @ children).reshape(*batch, 1, -1)
+            closing = (children.T @ (weights * with_new / (3 * norm)) @ children).reshape(*batch, 1, -1)
             correlation[..., i, None, i + 1 :] = closing.astype(operators.dtype) @ operators.reshape(*batch, old**2, -1)
-            gram, fresh = (tensor @ (overlaps * factors) @ tensor.mT for factors in (fusion.scalar, fusion.new_spin))
+            gram, fresh = (tensor @ (overlaps * factors) @ tensor.mT for factors in (scalar, new_spin))
 
             tensor, lifted = tensor.astype(operators.dtype), operators.take(fusion.parents, -2).take(fusion.parents, -3)
-            lifted *= fusion.vector[..., None].astype(operators.dtype)
+            lifted *= vector[..., None].astype(operators.dtype)
             half = (tensor @ lifted.reshape(*batch, len(children), -1)).reshape(*batch, kept, len(children), -1)
             operators = np.concatenate([fresh[..., None], tensor[..., None, :, :] @ half], -1, dtype=operators.dtype)
         return correlation + correlation.mT + np.eye(sites)
@@ -96,17 +99,18 @@ def expand_tensor(reduced: np.ndarray, before: np.ndarray, after: np.ndarray) ->
 
 def sectors(spins: np.ndarray) -> dict[int, slice]:
     """Where each spin lies in a sorted list of them."""
-    ends = np.cumsum(counts := np.bincount(spins)).tolist()
-    return {
-        spin: slice(end - count, end)
-        for spin, (count, end) in enumerate(zip(counts.tolist(), ends, strict=True))
-        if count
-    }
+    return _sectors(tuple(spins.tolist()))
+
+
+@lru_cache(maxsize=2048)
+def _sectors(listed: tuple[int, ...]) -> dict[int, slice]:
+    places = ((spin, bisect_left(listed, spin), bisect_right(listed, spin)) for spin in sorted(set(listed)))
+    return {spin: slice(start, stop) for spin, start, stop in places}
 
 
 def eigh_by_spin(matrix: np.ndarray, spins: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Eigenvalues and eigenvectors of the blocks of equal spin; each vector keeps its place's spin."""
-    values, vectors = np.empty(len(spins)), np.zeros_like(matrix)
+    values, vectors = np.empty(len(spins)), np.zeros(matrix.shape)
     for part in sectors(spins).values():
         values[part], vectors[part, part], _ = dsyevd(matrix[part, part])  # NumPy's wrapper costs as much as this
     return values, vectors

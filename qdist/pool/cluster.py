@@ -10,7 +10,8 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -21,6 +22,7 @@ from qdist.environment import environment, usable_cores
 from qdist.errors import QdistError, first_line
 
 _TOKEN = secrets.token_hex(32)  # one for the process, since Ray reads it only once
+_KEEPER = ContextVar[ExitStack]("keeper")
 _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
 
 
@@ -38,14 +40,19 @@ def check_workers(workers: int | None) -> None:
 def cluster(workers: int | None = None) -> Iterator[None]:
     """Have Ray running: the caller's own if it is, else the cluster in RAY_ADDRESS, else an embedded one."""
     check_workers(workers)
-    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+    with ExitStack() as own:
+        if not ("ray" in sys.modules and sys.modules["ray"].is_initialized()):
+            address = os.environ.get("RAY_ADDRESS")
+            _KEEPER.get(own).enter_context(_joined(address) if address else _embedded(workers or usable_cores()))
         yield
-    elif address := os.environ.get("RAY_ADDRESS"):
-        with _joined(address):
-            yield
-    else:
-        with _embedded(workers or usable_cores()):
-            yield
+
+
+@contextmanager
+def one_cluster() -> Iterator[None]:
+    """Start none, but keep one that any work inside starts until all of it is done."""
+    with ExitStack() as keeper:
+        keeper.callback(_KEEPER.reset, _KEEPER.set(_KEEPER.get(keeper)))
+        yield
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from qdist.errors import QdistError
+from qdist.schema.terms import NUMBER, terms_of
 
 LETTERS = "IXYZ"
 PAULI = np.array([[[1, 0], [0, 1]], [[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
@@ -14,9 +15,7 @@ PAULI = np.array([[[1, 0], [0, 1]], [[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 
 PauliString = tuple[tuple[int, int], ...]
 """(site, axis) pairs in the order of the sites, with X, Y, Z = 1, 2, 3."""
 
-_TERM = re.compile(
-    r"\s*(?P<sign>[+-]\s*-?)?\s*(?P<weight>(?:\d+\.?\d*|\.\d+)(?:E[+-]?\d+)?)?(?P<string>(?:[\s*]*[IXYZ]_?\d+)*)\s*"
-)
+_TERM = re.compile(rf"\s*(?P<sign>[+-]\s*-?)?\s*(?P<weight>{NUMBER})?(?P<factors>(?:[\s*]*[IXYZ]_?\d+)*)\s*")
 
 
 @dataclass(frozen=True)
@@ -39,22 +38,15 @@ class PauliSum:
 
     @classmethod
     def parse(cls, text: str) -> "PauliSum":
-        source, terms, position = text.upper().replace("−", "-"), [], 0
-        while position < len(source) or position == 0:
-            match = _TERM.match(source, position)
-            if not match or not (match["weight"] or match["string"]) or (position and not match["sign"]):
-                raise QdistError(
-                    f"cannot read {text!r:.80} at character {position + 1}; write letters with their "
-                    "sites, as in 'X0 Y1' or '0.5 Z0 Z1 - X2'."
-                )
-            factors = [(int(i), LETTERS.index(a)) for a, i in re.findall(r"([XYZ])_?(\d+)", match["string"])]
+        terms, remedy = [], "write letters with their sites, as in 'X0 Y1' or '0.5 Z0 Z1 - X2'"
+        for match in terms_of(text.upper().replace("−", "-"), _TERM, f"{text!r:.80}", remedy):
+            factors = [(int(i), LETTERS.index(a)) for a, i in re.findall(r"([XYZ])_?(\d+)", match["factors"])]
             if len({site for site, _ in factors}) < len(factors):
-                raise QdistError(f"{match['string'].strip()!r} names a site twice; give each site one letter.")
+                raise QdistError(f"{match['factors'].strip()!r} names a site twice; give each site one letter.")
             weight = (-1) ** (match["sign"] or "").count("-") * float(match["weight"] or 1)
             if not np.isfinite(weight):
                 raise QdistError(f"{text!r:.80} has the weight {match['weight']}; give a finite one.")
             terms.append((weight, factors))
-            position = match.end()
         return cls.of(terms)
 
     @property

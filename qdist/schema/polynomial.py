@@ -6,16 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from qdist.errors import QdistError
+from qdist.schema.terms import NUMBER, terms_of
 
 HAMILTONIANS = {"kerr": "1.2 ad^2 a^2", "squeezing": "-1 ad a + 0.5 ad^2 a^2 - a - ad"}
 """Those of the mitigation paper."""
 MAX_DEGREE = 8
 
-_NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?"
 _FACTOR = r"(ad|a|n)(?:\s*\^\s*(\d+))?"
 _TERM = re.compile(
-    rf"\s*(?P<sign>[+-])?\s*(?P<weight>{_NUMBER}j?|\(\s*-?{_NUMBER}\s*[+-]\s*{_NUMBER}j\s*\))?"
-    rf"(?P<word>(?:[\s*]*{_FACTOR})*)\s*"
+    rf"\s*(?P<sign>[+-])?\s*(?P<weight>{NUMBER}j?|\(\s*-?{NUMBER}\s*[+-]\s*{NUMBER}j\s*\))?"
+    rf"(?P<factors>(?:[\s*]*{_FACTOR})*)\s*"
 )
 
 
@@ -32,20 +32,13 @@ class Polynomial:
     @classmethod
     def parse(cls, text: str) -> "Polynomial":
         source = HAMILTONIANS.get(text.strip().lower(), text).lower().replace("−", "-").replace("**", "^")
-        source, terms, position = re.sub(r"a(†|dag)", "ad", source), [], 0
-        while position < len(source) or position == 0:
-            match = _TERM.match(source, position)
-            if not match or not (match["weight"] or match["word"]) or (position and not match["sign"]):
-                raise QdistError(
-                    f"cannot read the Hamiltonian {text!r:.80} at character {position + 1}; give kerr, squeezing, or "
-                    "terms in a, ad and n, as in '1.2 ad^2 a^2 - 0.5 a - 0.5 ad'."
-                )
+        terms, remedy = [], "give kerr, squeezing, or terms in a, ad and n, as in '1.2 ad^2 a^2 - 0.5 a - 0.5 ad'"
+        for match in terms_of(re.sub(r"a(†|dag)", "ad", source), _TERM, f"the Hamiltonian {text!r:.80}", remedy):
             word: tuple[bool, ...] = ()
-            for name, power in re.findall(_FACTOR, match["word"]):
+            for name, power in re.findall(_FACTOR, match["factors"]):
                 word += {"ad": (True,), "a": (False,), "n": (True, False)}[name] * min(int(power or 1), MAX_DEGREE + 1)
             weight = complex((match["weight"] or "1").replace(" ", ""))
             if len(word) > MAX_DEGREE or not np.isfinite(weight):
                 raise QdistError(f"{match[0].strip()!r:.60} needs a finite weight and at most {MAX_DEGREE} factors.")
             terms.append((-weight if match["sign"] == "-" else weight, word))
-            position = match.end()
         return cls(tuple(terms))

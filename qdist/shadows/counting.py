@@ -9,7 +9,7 @@ import numpy as np
 from numba import njit, types
 from numba.extending import intrinsic
 
-_CHUNK = 4096  # shots whose bits stay in the second-level cache
+_CHUNK = 8192  # shots whose bits stay in the second-level cache
 
 
 def pair_counts(symbols: np.ndarray, kinds: int) -> np.ndarray:
@@ -38,7 +38,7 @@ def _popcount(context: Any, word: Any) -> Any:
     return types.int64(types.uint64), lambda _, builder, signature, arguments: builder.ctpop(arguments[0])
 
 
-@njit(cache=True)
+@njit(cache=True, nogil=True)
 def _count(bits: np.ndarray, counts: np.ndarray, singles: np.ndarray) -> None:
     sites, planes, words = bits.shape
     pair = 0
@@ -56,7 +56,7 @@ def _count(bits: np.ndarray, counts: np.ndarray, singles: np.ndarray) -> None:
             pair += 1
 
 
-@njit(cache=True)
+@njit(cache=True, nogil=True)
 def _complete(counts: np.ndarray, singles: np.ndarray, last: int) -> None:
     pair = 0
     for i in range(len(singles)):

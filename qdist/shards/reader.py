@@ -10,9 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from qdist.errors import QdistError
-from qdist.files import read_arrays
+from qdist.files import read_arrays, sha256_of
 from qdist.schema.maps import Maps, MapSpace
 from qdist.schema.space import RecordSpace
+from qdist.shards.library import webdataset
 from qdist.shards.manifest import (
     CONDITIONS,
     FORMAT_VERSION,
@@ -73,7 +74,7 @@ class Dataset:
     def sha256(self) -> str:
         """A fingerprint of the shots, their conditions and their meaning; labels do not count."""
         parts = [self.manifest.space.model_dump_json(), *(f"{s.name} {s.sha256}" for s in self.manifest.shards)]
-        return hashlib.sha256("\n".join(parts).encode()).hexdigest()
+        return sha256_of("\n".join(parts))
 
     def shards(self, split: Split | None = None) -> list[Shard]:
         return [shard for shard in self.manifest.shards if split in (None, shard.split)]
@@ -124,14 +125,12 @@ class Dataset:
         return split == "train" or bool(self.manifest.recipe.get("pairs"))
 
     def _read(self, shard: Shard, layout: Callable[[Block], Layout]) -> Iterator[tuple[Block, dict[str, np.ndarray]]]:
-        from webdataset.tariterators import group_by_keys, tar_file_expander  # slow to import: it brings torch
-
-        path = self.path / shard.name
+        path, tars = self.path / shard.name, webdataset().tariterators
         content = path.read_bytes() if path.is_file() else b""
         if hashlib.sha256(content).hexdigest() != shard.sha256:
             raise QdistError(f"{_fault(path, shard.sha256)}; {REMEDY}.")
         # Given bytes and no decoder, the library opens no URL and unpickles nothing.
-        samples = group_by_keys(tar_file_expander([{"url": shard.name, "stream": io.BytesIO(content)}]))
+        samples = tars.group_by_keys(tars.tar_file_expander([{"url": shard.name, "stream": io.BytesIO(content)}]))
         try:
             for block, sample in zip(shard.blocks, samples, strict=True):
                 expected = layout(block)

@@ -9,7 +9,7 @@ import numpy as np
 
 from qdist.errors import QdistError
 from qdist.schema.pauli import PauliString, PauliSum
-from qdist.spins import general_dmrg, su2_solver
+from qdist.spins import plain_solver, su2_solver
 from qdist.spins.exact import diagonalise
 from qdist.spins.solution import Solution
 from qdist.spins.structure import (
@@ -119,7 +119,7 @@ def _attempts(terms: PauliSum, sites: int, method: Solver) -> Iterator[Solution]
     if method == "exact":
         yield diagonalise(terms, sites)
     elif method == "dmrg":
-        yield from general_dmrg.attempts(terms, sites)
+        yield from plain_solver.attempts(terms, sites)
     else:
         couplings = heisenberg_couplings(terms, sites)
         assert couplings is not None

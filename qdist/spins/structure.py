@@ -34,6 +34,8 @@ def cut_width(strengths: np.ndarray) -> int:
 
     The bond dimension that a state needs grows exponentially with it.
     """
+    if not np.triu(strengths, 2).any():
+        return int(strengths.any())
     width = 0
     for cut in range(1, len(strengths), 1 + len(strengths) // 200):
         across = strengths[:cut, cut:]

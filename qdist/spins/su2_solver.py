@@ -6,12 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from qdist.schema.pairs import isotropic_paulis
+from qdist.spins.dmrg import Effort
 from qdist.spins.solution import Solution
 from qdist.spins.structure import cut_width, ground_spin
-from qdist.spins.su2_dmrg import Effort, Su2Dmrg
+from qdist.spins.su2_dmrg import Su2Dmrg
 
-_WARM_UP = Effort(multiplets=16, cutoff=1e-6, residual=1e-2, low_lying=4)
-_ROUGH = Effort(multiplets=32, cutoff=1e-12, residual=1e-4, low_lying=12)
+_WARM_UP = Effort(states=16, cutoff=1e-6, residual=1e-2, low_lying=4)
+_ROUGH = Effort(states=32, cutoff=1e-12, residual=1e-4, low_lying=12)
 _ROUND_TRIPS = 5
 _LABELLED_WEIGHT, _SAMPLED_WEIGHT = 1e-15, 1e-9
 """Discarded at each bond of the state that gives the labels, and of the one that shots are drawn from."""

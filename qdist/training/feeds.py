@@ -48,13 +48,13 @@ class RecordFeed:
         model.prepare(self.dataset.conditions[self.trained_on], self.holdout.some_training_shots(self.dataset))
 
     def fit(self, model: Any) -> tuple[float, float]:
-        from qdist.shadows.estimator import ShadowEstimator  # it brings Numba
-        from qdist.shadows.streaming import total_each
+        from qdist.shadows.estimator import ShadowEstimator, Tally  # it brings Numba
+        from qdist.shadows.streaming import Totals
 
         dataset, estimator = self.dataset, ShadowEstimator(self.dataset.space)
         model.check_size(len(dataset.manifest.splits["train"]))
         tallies = ((block.condition, estimator.tally(records)) for block, records in dataset.blocks("train"))
-        totals = total_each(tallies, dataset.shots("train").tolist())
+        totals = Totals[Tally](dataset.shots("train").tolist()).add(tallies)
         targets = {condition: model.targets(estimator.pair_paulis(tally)) for condition, tally in totals}
         model.fit(dataset.conditions[self.trained_on], np.array([targets[c] for c in self.trained_on]))
 

@@ -121,8 +121,7 @@ class Trainer:
         groups = next(self.feed.batches(0))
         self.engine.set_learning_rate(0)
         self._descend(groups, self._load(groups))
-        for current, kept in zip(self.model.buffers(), self.average.buffers(), strict=True):
-            current.copy_(kept)
+        _copy_buffers(self.average, self.model)
 
     def _validate(self) -> dict[str, float]:
         """Keep the latest weights, unless they are clearly worse on the held-out shots than the best so far.
@@ -131,7 +130,7 @@ class Trainer:
         each time, so two checkpoints are compared shot by shot.
         """
         state, world, groups = self.state, self.world, self.feed.validation
-        self._share_buffers()
+        _copy_buffers(self.model, self.average)
         owner = torch.from_numpy(np.repeat(np.arange(len(groups)) % world.size, groups.shots)).to(world.device)
         losses = torch.zeros(len(owner), dtype=torch.float64, device=world.device)
         mine = groups.share(world.rank, world.size)
@@ -144,12 +143,8 @@ class Trainer:
             state.best = {name: tensor.clone() for name, tensor in self.average.state_dict().items()}
         return {"validation_loss": losses.mean().item(), "kept": kept}
 
-    def _share_buffers(self) -> None:
-        for averaged, current in zip(self.average.buffers(), self.model.buffers(), strict=True):
-            averaged.copy_(current)
-
     def _checkpoint(self) -> None:
-        self._share_buffers()
+        _copy_buffers(self.model, self.average)
         self._require_finite(
             self.state.pending[0], *(float(weight.sum()) for weight in map(torch.detach, self.averaged))
         )
@@ -165,6 +160,11 @@ class Trainer:
                 f"the loss is not finite at step {self.state.step}; the last good checkpoint is kept. "
                 "Train to a new --out with a lower train.learning_rate."
             )
+
+
+def _copy_buffers(source: Model, target: Model) -> None:
+    for taken, put in zip(source.buffers(), target.buffers(), strict=True):
+        put.copy_(taken)
 
 
 @contextmanager

@@ -47,8 +47,7 @@ class MapFeed:
         self.validation = self._validation()
 
     def prepare(self, model: MapModel) -> None:
-        longest = [(a["noisy"][-1], a["tau"][-1], a["reference"], a["time"][-1]) for a in self.held.values()]
-        if model.needs_fresh_bath(self._fiducials(longest)):
+        if model.needs_fresh_bath(self._fiducials([_pair(arrays, -1) for arrays in self.held.values()])):
             times = {block: arrays["time"].min() for block, arrays in self._blocks()}
             earliest = min(times[block] for block in times if self.number[block] in self.held)
             if any(time <= earliest and not self.holdout.held(block) for block, time in times.items()):
@@ -64,7 +63,16 @@ class MapFeed:
         return Groups.cut([(0, rows[:_HELD_EXAMPLES])], 1, rng)
 
     def fit(self, model: MapModel) -> tuple[float, float]:
-        return model.fit(self._wanted(model, held=False), self._wanted(model, held=True))
+        rows = [np.broadcast_arrays(a["time"], a["tau"], self.holdout.held(b) > 0) for b, a in self._blocks()]
+        time, tau, held = map(np.concatenate, zip(*rows, strict=True))
+        wanted, start, sides = np.zeros(len(held), bool), 0, (list[Any](), list[Any]())
+        for side in (held, ~held):
+            wanted[side] = model.wanted(time[side], tau[side])
+        for block, arrays in self._blocks():
+            for row in np.flatnonzero(wanted[start : start + block.shots]).tolist():
+                sides[int(held[start])].append(_pair(arrays, row))
+            start += block.shots
+        return model.fit(*map(self._fiducials, sides))
 
     def batches(self, first_step: int) -> Iterator[Groups]:
         @lru_cache(maxsize=1)
@@ -114,22 +122,13 @@ class MapFeed:
         rows = _pairing(block.shots, len(self.space.rates) if self.stepwise else 0)
         return np.column_stack([np.full(len(rows), self.number[block]), rows])[: None if block in self.used else 0]
 
-    def _wanted(self, model: MapModel, *, held: bool) -> Fiducials:
-        def side() -> Iterator[Arrays]:
-            return (arrays for block, arrays in self._blocks() if bool(self.holdout.held(block)) == held)
-
-        times = [np.stack([arrays["time"], arrays["tau"]]) for arrays in side()]
-        wanted = np.split(model.wanted(*np.hstack(times)), np.cumsum([part.shape[1] for part in times]))
-        pairs = [
-            (arrays["noisy"][row].copy(), arrays["tau"][row], arrays["reference"], arrays["time"][row])
-            for arrays, kept in zip(side(), wanted, strict=False)
-            for row in np.flatnonzero(kept)
-        ]
-        return self._fiducials(pairs)
-
     def _fiducials(self, pairs: list[Any]) -> Fiducials:
         noisy, tau, reference, time = map(np.array, zip(*pairs, strict=True))
         return Fiducials(Maps(self.space, noisy, tau, fiducial=True), reference, time)
+
+
+def _pair(arrays: Arrays, row: int) -> tuple[np.ndarray, ...]:
+    return arrays["noisy"][row].copy(), arrays["tau"][row], arrays["reference"], arrays["time"][row]
 
 
 @lru_cache

@@ -8,6 +8,7 @@ import threading
 import time
 from pathlib import Path
 
+from qdist.environment import keep_freed_memory
 from qdist.errors import QdistError, file_fault
 from qdist.shards.reader import Dataset
 from qdist.storage import locate
@@ -24,6 +25,7 @@ def _interrupt_when_the_parent_lets_go() -> None:
 
 
 def main() -> int:
+    keep_freed_memory()
     meeting = Path(os.environ[MEETING])
     job = json.loads((meeting / "job.json").read_text())
     signal.signal(signal.SIGTERM, signal.default_int_handler)

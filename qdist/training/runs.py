@@ -3,6 +3,7 @@
 import json
 import os
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -121,13 +122,11 @@ class Run:
             raise QdistError(f"{self.path} is a model of Wigner maps; use it with mitigate or evaluate.")
         return self.config.space
 
-    @property
-    def map_space(self) -> MapSpace:
+    def require_maps(self) -> None:
         if isinstance(self.config.space, RecordSpace):
             raise QdistError(f"{self.path} is a model of records; train one on a dataset of Wigner maps.")
-        return self.config.space
 
-    @property
+    @cached_property
     def checks(self) -> "list[Run]":
         """The runs whose held-out shots show this one's error: its folds, or else itself."""
         folds = self.config.train.folds if self.config.fold is None else 0
@@ -137,7 +136,7 @@ class Run:
     def seconds(self) -> float:
         return sum(run.metrics[-1]["seconds"] for run in {r.path: r for r in (self, *self.checks)}.values())
 
-    @property
+    @cached_property
     def seen(self) -> Seen:
         return Seen.load(self.path)
 
@@ -165,7 +164,7 @@ class Run:
         return self._with_weights(self.config.make_model({"sampler": sampler} if sampler else {}, space))
 
     def load_map_model(self) -> "MapModel":
-        assert self.map_space
+        self.require_maps()
         return self._with_weights(self.config.make_model())
 
     def _with_weights(self, model: Any) -> Any:

@@ -47,6 +47,10 @@ def test_turning_all_the_evidence_turns_the_answer(recipe):
         return context.moments.response(vectors) + network._correction(vectors, context)
 
     torch.testing.assert_close(answer(turn @ evidence), turn @ answer(evidence), atol=1e-5, rtol=1e-4)
+    some = torch.tensor([2, 0])
+    torch.testing.assert_close(
+        network._correction(evidence, context, some), network._correction(evidence, context)[:, some]
+    )
 
 
 @pytest.mark.parametrize("recipe", [CHAIN, LATTICE, ISING, CHAIN | {"povm": "tetrahedral"}])

@@ -3,6 +3,7 @@ from itertools import product
 import pytest
 import torch
 
+from qdist.models.records.attention import attend, attend_on_cpu
 from qdist.models.records.transformer import Transformer, TransformerSettings
 from qdist.schema.alphabet import Alphabet
 from qdist.schema.geometry import Geometry, chain_edges, couplings_on
@@ -30,3 +31,10 @@ def test_the_default_has_the_size_of_the_papers_gpt2():
         RecordSpace(vocabulary=Alphabet(letters="ACGU"), geometry=Geometry(sites=113)), TransformerSettings()
     )
     assert sum(parameter.numel() for parameter in model.parameters()) == pytest.approx(0.8e6, rel=0.03)
+
+
+def test_the_compiled_attention_equals_the_one_that_runs_on_a_gpu():
+    projected = torch.randn(5, 3, 3, 2, 6, generator=torch.Generator().manual_seed(0))
+    caches = torch.zeros(2, 2, 3, 2, 5, 6)
+    for site, one in enumerate(projected):
+        torch.testing.assert_close(attend_on_cpu(one, caches[0], site), attend(one, caches[1], site))

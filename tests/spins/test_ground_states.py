@@ -2,8 +2,11 @@ import json
 
 import numpy as np
 import pytest
+import quimb.tensor as qtn
 from hypothesis import given
 from hypothesis import strategies as st
+from quimb.operator import HilbertSpace, SparseOperatorBuilder
+from scipy.linalg import eigh
 
 from qdist import QdistError
 from qdist.formats.base import Hints
@@ -12,10 +15,11 @@ from qdist.schema.geometry import chain_edges, lattice_edges
 from qdist.schema.pairs import correlation
 from qdist.schema.pauli import PauliSum
 from qdist.spins import su2_solver
-from qdist.spins.families import TransverseIsing, exchange
+from qdist.spins.dmrg import Effort
+from qdist.spins.families import RydbergChain, TransverseIsing, exchange
 from qdist.spins.ground_state import ground_state, plan
-from qdist.spins.su2_dmrg import Effort, Su2Dmrg
-from tests.systems import dense, ground_mixture, off_diagonal, pair_paulis
+from qdist.spins.su2_dmrg import Su2Dmrg
+from tests.systems import dense, ground_mixture, off_diagonal, operator, pair_paulis
 
 
 def chain(couplings):
@@ -78,6 +82,36 @@ def test_an_ordered_ising_chain_keeps_its_symmetry_and_the_free_fermion_energy()
     assert state.energy == pytest.approx(-modes.sum(), abs=1e-7)
     assert np.abs(paulis[:, 0, 3, 0]).max() < 1e-6
     assert paulis[6, 17, 3, 3] == pytest.approx((1 - field**2) ** 0.25, abs=1e-4)
+
+
+@given(st.integers(0, 1000), st.sampled_from([("exact", 9), ("dmrg", 7)]))
+def test_any_pauli_sum_gets_the_dense_ground_state(seed, case):
+    """Strings of up to three sites anywhere, with Y among them; 9 sites cross the split of the index's bits."""
+    (solver, sites), rng = case, np.random.default_rng(seed)
+    strings = [rng.choice(sites, size, replace=False).tolist() for size in rng.integers(2, 4, 8)]
+    terms = [(rng.normal(), [(site, int(rng.integers(1, 4))) for site in string]) for string in strings]
+    hamiltonian = PauliSum.of([*terms, *((rng.normal(), [(i, axis)]) for i in range(sites) for axis in (1, 3))])
+    energies, vectors = eigh(dense(hamiltonian, sites), subset_by_index=(0, 0))
+    state, string = ground_state(hamiltonian, sites, solver), hamiltonian.terms[0][1]
+    assert state.energy == pytest.approx(energies[0], abs=1e-8)
+    assert state.expectation(string) == pytest.approx(np.vdot(vectors, operator(string, sites) @ vectors), abs=1e-4)
+
+
+@pytest.mark.parametrize("field", [0.1, 0.15, 0.25])
+def test_a_level_split_by_almost_nothing_keeps_its_symmetry(field):
+    paulis = ground_state(TransverseIsing(sites=11).hamiltonian([field]), 11).pair_paulis()
+    assert np.abs(paulis[:, 0, 3, 0]).max() < 1e-4
+
+
+def test_a_rydberg_chain_has_the_energy_that_quimb_finds():
+    hamiltonian = RydbergChain(sites=18).hamiltonian([1.5, 1.9])
+    terms = [(weight, *((" xyz"[axis], site) for site, axis in s)) for weight, s in hamiltonian.terms if s]
+    mpo = SparseOperatorBuilder(terms, HilbertSpace(range(18))).build_mpo()
+    solver = qtn.DMRG2(mpo, bond_dims=[8, 16, 32], cutoffs=1e-12, p0=qtn.MPS_rand_state(18, 8, seed=0))
+    solver.opts["local_eig_tol"] = 1e-8
+    solver.solve(tol=1e-8, max_sweeps=20)
+    constant = sum(weight for weight, string in hamiltonian.terms if not string)
+    assert ground_state(hamiltonian, 18).energy == pytest.approx(solver.energy.real + constant, abs=1e-6)
 
 
 def test_a_state_that_never_converges_is_an_error(monkeypatch):

@@ -158,9 +158,11 @@ def training(folder, dataset, faults, rng, done):
         elif fault == "frozen rank":
             victim = signalled(ranks, signal.SIGSTOP, rng)
         elif fault == "full disk":
-            with suppress(OSError), (disk / "ballast").open("wb", buffering=0) as ballast:
-                while True:
-                    ballast.write(bytes(4096))
+            while job.runs():  # a checkpoint that replaces another frees its own room again
+                with suppress(OSError), (disk / "ballast").open("ab", buffering=0) as ballast:
+                    while True:
+                        ballast.write(bytes(4096))
+                time.sleep(0.01)
         else:
             job.process.send_signal(signal.SIGKILL if fault == "trainer" else signal.SIGTERM)
         job.ends({"trainer": -signal.SIGKILL, "SIGTERM": 130}.get(fault, 2))

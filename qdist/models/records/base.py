@@ -118,7 +118,7 @@ class Regressor(RecordModel):
 
 def shots_at_once(sites: int, device: torch.device) -> int:
     """For a pass through a network. On a CPU its activations should stay in the cache."""
-    return max(1, {"cpu": 6400, "cuda": 1 << 19}[device.type] // sites)
+    return 16 * max(1, {"cpu": 400, "cuda": 1 << 15}[device.type] // sites)
 
 
 def draw_categorical(probabilities: Tensor, uniform: Tensor) -> Tensor:

@@ -82,7 +82,7 @@ class MaskedDiffusion(RecordModel):
             likelihoods = conditions.new_ones(1, space.sites, space.tokens, len(some))
             for turn in torch.randperm(len(turns), generator=generator, device=device).tolist():
                 sites = turns[turn]
-                priors = self.network(likelihoods, context)[0, sites].mT
+                priors = self.network(likelihoods, context, sites)[0].mT
                 drawn = draw_categorical(priors, torch.rand(priors.shape[:2], generator=generator, device=device))
                 likelihoods[0, sites], some[:, sites] = F.one_hot(drawn, space.tokens).mT.float(), drawn.T
         return records

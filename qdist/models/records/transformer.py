@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from qdist.models.records.attention import attend, attend_on_cpu
 from qdist.models.records.autoregressive import Autoregressive, AutoregressiveSettings
 from qdist.schema.space import RecordSpace
 from qdist.settings import Overrides
@@ -38,15 +39,15 @@ class _Block(nn.Module):
         )
         self.dropout = nn.Dropout(settings.dropout)
 
-    def forward(self, hidden: Tensor, cache: Tensor | None = None) -> Tensor:
-        """`cache` (2, B, heads, sites so far, ·) takes the one new site's key and value in its last place."""
-        projected = self.qkv(hidden).unflatten(-1, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
-        query, key, value = projected
-        if cache is not None:
-            cache[..., -1:, :] = projected[1:]
-            query, (key, value) = query.to(cache.dtype), cache
-        attended = F.scaled_dot_product_attention(query, key, value, is_causal=cache is None)
-        hidden = hidden + self.dropout(self.merge(attended.transpose(1, 2).flatten(2)))
+    def forward(self, hidden: Tensor, cache: Tensor | None = None, site: int = 0) -> Tensor:
+        """On all sites; or on one, with a `cache` of those before it."""
+        projected = self.qkv(hidden).unflatten(-1, (3, self.heads, -1))
+        if cache is None:
+            query, key, value = projected.permute(2, 0, 3, 1, 4)
+            attended = F.scaled_dot_product_attention(query, key, value, is_causal=True).transpose(1, 2)
+        else:
+            attended = (attend_on_cpu if cache.is_cpu else attend)(projected[:, 0], cache, site)[:, None]
+        hidden = hidden + self.dropout(self.merge(attended.flatten(2)))
         return hidden + self.dropout(self.mlp(hidden))
 
 
@@ -84,5 +85,5 @@ class Transformer(Autoregressive):
 
     def next_site(self, hidden: Tensor, memory: Tensor, site: int) -> Tensor:
         for block, cache in zip(self.blocks, memory, strict=True):
-            hidden = block(hidden, cache[..., : site + 1, :])
+            hidden = block(hidden, cache, site)
         return hidden

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from qdist.errors import QdistError
+from qdist.models.base import matrices_named
 from qdist.models.maps.base import Cleaned, Examples, Fiducials, MapModel, Pairs, direct_pairs
 from qdist.models.maps.extrapolate import extrapolate
 from qdist.models.maps.swin.network import SwinUnet
@@ -65,8 +66,7 @@ class Swin(MapModel):
         return bool((missed[~fresh].mean() - missed[fresh].mean()).exp() > 4)
 
     def hidden_matrices(self) -> list[nn.Parameter]:
-        hidden = ("qkv.", "merge.", "mlp.", "reduce.", "expand.", "mix.")
-        return [p for name, p in self.named_parameters() if p.ndim == 2 and any(part in name for part in hidden)]
+        return matrices_named(self, "qkv.", "merge.", "mlp.", "reduce.", "expand.", "mix.")
 
     def forward(self, pairs: Pairs) -> tuple[Tensor, Tensor]:
         """The clean maps (B, P, Q), and the size of the error to expect in them."""

@@ -11,6 +11,7 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from qdist.errors import QdistError
+from qdist.models.base import matrices_named
 from qdist.models.records.base import Noise
 from qdist.models.records.bloch.pairs import ChainPairs, GraphPairs
 from qdist.schema.space import RecordSpace
@@ -80,8 +81,7 @@ class MomentNetwork(nn.Module):
         self.encoder.features.prepare(conditions)
 
     def hidden_matrices(self) -> list[nn.Parameter]:
-        hidden = ("up.", "down.", "hidden.", "output.", "rounds.")
-        return [p for name, p in self.encoder.named_parameters() if p.ndim > 1 and any(h in name for h in hidden)]
+        return matrices_named(self.encoder, "up.", "down.", "hidden.", "output.", "rounds.")
 
     def forward(self, conditions: Tensor, noise: Noise | None = None) -> Moments:
         """In training, `noise` rescales conditions that have no scale: what is learned at one then serves all."""

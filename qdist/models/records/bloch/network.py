@@ -24,6 +24,7 @@ from qdist.settings import Settings
 
 _FLOOR = 0.02  # a relative probability below this falls off exponentially, and never turns negative
 _PAIR_WEIGHT = 0.3
+_ALL = slice(None)
 
 
 @dataclass(frozen=True)
@@ -74,8 +75,8 @@ class BlochNetwork(nn.Module):
         """The loss where one site alone is known, taken over all pairs at once (G, S)."""
         return _PAIR_WEIGHT * self.moments.loss(context.moments, records)
 
-    def forward(self, likelihoods: Tensor, context: Context) -> Tensor:
-        """From the likelihood of each site's evidence for each token (G, L, K, S), the tokens' unnormalised priors."""
+    def forward(self, likelihoods: Tensor, context: Context, sites: Tensor | slice = _ALL) -> Tensor:
+        """From each site's likelihood of its evidence (G, L, K, S), the unnormalised priors of the `sites`' tokens."""
         with torch.autocast(likelihoods.device.type, enabled=False):  # no product here is large enough to gain
             operator = self.effects.mT @ likelihoods
             mean = context.moments.bloch
@@ -83,28 +84,32 @@ class BlochNetwork(nn.Module):
             if self.axes is not None:
                 weight = torch.maximum(weight + (mean * operator[:, :, 1:]).sum(2, keepdim=True), 0.1 * weight)
             evidence = operator[:, :, 1:] / weight
-            bloch = mean + context.moments.response(evidence) + self._correction(evidence, context)
-            size = self.effects[..., :1]
-            relative = 1 + (self.effects[..., 1:] / size.clamp(min=1e-30)) @ bloch
+            bloch = (mean + context.moments.response(evidence))[:, sites] + self._correction(evidence, context, sites)
+            size = self.effects[sites, :, :1]
+            relative = 1 + (self.effects[sites, :, 1:] / size.clamp(min=1e-30)) @ bloch
             return size * (F.softplus(relative.clamp(min=-20 * _FLOOR), 1 / _FLOOR) + _FLOOR**2 / 100)
 
-    def _correction(self, evidence: Tensor, context: Context) -> Tensor:
-        own, channels = evidence[:, None], context.links.shape[2]
+    def _correction(self, evidence: Tensor, context: Context, sites: Tensor | slice = _ALL) -> Tensor:
+        """The last round is needed at the `sites` alone."""
+        own, channels, last = evidence[:, None], context.links.shape[2], len(self.ups) - 1
         vectors = own.expand(-1, channels, -1, -1, -1) if self.axes is None else own * self.axes[0]
-        vectors = _along(context.links[0], vectors)
+        vectors = _along(context.links[0][:, :, _ALL if last else sites], vectors)
         scalars = torch.zeros_like(vectors[:, :, :, 0])
-        for number, (up, down, offset) in enumerate(zip(self.ups, self.downs, context.offsets, strict=True), 1):
+        for number, (up, down, offset) in enumerate(zip(self.ups, self.downs, context.offsets, strict=True)):
+            if number == last:
+                own, offset = own[:, :, sites], offset[:, :, sites]
             hidden = mix_channels(up, torch.cat([(vectors * own).sum(3), scalars], 1))
             gates = mix_channels(down, F.silu(hidden + offset) - F.silu(offset))
-            if number < len(self.ups):
-                on_own, on_heard, told = gates.chunk(3, 1)
+            if number < last:
+                (on_own, on_heard, told), hearing = gates.chunk(3, 1), sites if number + 1 == last else _ALL
                 sent = torch.addcmul(on_own[:, :, :, None] * own, on_heard[:, :, :, None], vectors)
-                vectors = vectors + _along(context.links[number], sent)
-                scalars = scalars + _along(context.links[number], told)
+                links = context.links[number + 1][:, :, hearing]
+                vectors = vectors[:, :, hearing] + _along(links, sent)
+                scalars = scalars[:, :, hearing] + _along(links, told)
         vectors = vectors if self.axes is None else vectors * self.axes[1]
-        return (gates[:, 1:, :, None] * vectors).sum(1) + gates[:, 0, :, None] * evidence
+        return (gates[:, 1:, :, None] * vectors).sum(1) + gates[:, 0, :, None] * own[:, 0]
 
 
 def _along(links: Tensor, values: Tensor) -> Tensor:
-    """Each channel's matrix (G, C, L, L) on its own values (G, C, L, …)."""
-    return (links @ values.flatten(3)).view(values.shape)
+    """Each channel's matrix (G, C, n, L) on its own values (G, C, L, …)."""
+    return (links @ values.flatten(3)).unflatten(3, values.shape[3:])

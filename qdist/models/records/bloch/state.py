@@ -62,7 +62,7 @@ class ConditionalState:
                 likelihoods = effects.new_ones(1, *effects.shape[:2], some.shape[1])
                 for known, choice, picked in zip(sites, tokens, some, strict=False):
                     likelihoods[0, known] = one_hot[:, choice[picked]]
-                priors = self.network(likelihoods, self.context)[0, site]
+                priors = self.network(likelihoods, self.context, slice(site, site + 1))[0, 0]
                 found.append((priors / priors.sum(0))[tokens[number]].T.double().cpu().numpy())
             joint = joint[..., None] * np.concatenate(found).reshape(*joint.shape, -1)
         return joint

@@ -12,6 +12,7 @@ from pydantic import Field, model_validator
 from torch import Tensor, nn
 
 from qdist.errors import QdistError
+from qdist.models.base import matrices_named
 from qdist.models.records.augmentation import SpinRotations
 from qdist.models.records.base import Batch
 from qdist.models.records.born.free import FreeTensors
@@ -107,8 +108,7 @@ class ConditionalBorn(BornMachine):
         self.network.features.prepare(conditions)
 
     def hidden_matrices(self) -> list[nn.Parameter]:
-        hidden = ("up.", "down.", "hidden.", "output.")
-        return [p for name, p in self.named_parameters() if p.ndim == 3 and any(part in name for part in hidden)]
+        return matrices_named(self, "up.", "down.", "hidden.", "output.")
 
     def loss(self, batch: Batch) -> Tensor:
         """The members' own negative log-likelihoods: they never see each other, so that they stay independent."""

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from qdist.models.base import matrices_named
 from qdist.models.records.base import Noise
 
 
@@ -28,8 +29,7 @@ class Denoiser(nn.Module, ABC):
         """See the training conditions."""
 
     def hidden_matrices(self) -> list[nn.Parameter]:
-        hidden = ("layers.", "rounds.", "mix.")
-        return [p for name, p in self.named_parameters() if p.ndim == 2 and any(part in name for part in hidden)]
+        return matrices_named(self, "layers.", "rounds.", "mix.")
 
     @abstractmethod
     def encode(self, conditions: Tensor, noise: Noise | None = None) -> Any:

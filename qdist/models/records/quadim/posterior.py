@@ -37,9 +37,9 @@ class PosteriorDenoiser(Denoiser):
         return own + self.log_prior(own, level, context)
 
     def denoise(self, u: Tensor, level: Tensor, context: Any) -> Tensor:
-        posterior = self.round(u, level, context).softmax(-1)
+        posterior = self.round(u, level, context).movedim(-1, 0).softmax(0)  # along a short last axis it is slow
         with torch.autocast(u.device.type, enabled=False):
-            return posterior @ self._embeddings()
+            return (posterior.flatten(1).T @ self._embeddings()).view(u.shape)
 
     def loss(self, records: Tensor, context: Any, noise: Noise) -> Tensor:
         """Cross-entropy a site."""

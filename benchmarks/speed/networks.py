@@ -1,0 +1,117 @@
+"""Each network's training step and its sampler, beside its own matrix products at the machine's rate, and GPT-2.
+
+No time here depends on the weights. The device is a GPU if there is one.
+"""
+
+import math
+
+import numpy as np
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from benchmarks.harness import run_peer
+from benchmarks.speed.measuring import Row, finished, in_python, matrix_rate
+from qdist.devices import default_device
+from qdist.jobs.train import resolve
+from qdist.models import model_class
+from qdist.models.maps.base import Examples, direct_pairs
+from qdist.schema.alphabet import Alphabet
+from qdist.schema.geometry import Geometry, chain_edges
+from qdist.schema.maps import Grid, Maps, MapSpace
+from qdist.schema.space import RecordSpace
+from qdist.spins.recipe import Recipe
+from qdist.training.batches import Groups
+from qdist.training.optimizer import MuonAdamW
+
+DEVICE = default_device()
+MORE = 32 if DEVICE.type == "cuda" else 1
+PRODUCTS = "its products at the matrix rate"
+
+
+def flops(work, causal):
+    def attention(times):
+        def count(query, key, value, *_, **__):
+            return times * math.prod(query) * value[-2] * (1 if causal and query[-2] > 1 else 2)
+
+        return count
+
+    forward, backward = (f"_scaled_dot_product_flash_attention_for_cpu{end}" for end in ("", "_backward"))
+    on_cpu = {getattr(torch.ops.aten, forward): attention(2), getattr(torch.ops.aten, backward): attention(4)}
+    torch.backends.mha.set_fastpath_enabled(False)  # the counter cannot see into it
+    with FlopCounterMode(display=False, custom_mapping=on_cpu) as counter:
+        work()
+    torch.backends.mha.set_fastpath_enabled(True)
+    return counter.get_total_flops()
+
+
+def beside_its_products(name, work):
+    count = flops(work, causal="transformer" in name)
+    work()
+    return Row(name, PRODUCTS, count / matrix_rate(DEVICE), **in_python(finished, work, repeats=3)[0])
+
+
+def prepared(name, space, **settings):
+    _, chosen, training = resolve(space, 100_000, 100, name, {"model": settings})
+    return model_class(name, space)(space, chosen).to(DEVICE), training
+
+
+def stepper(model, training, batch):
+    optimizer = MuonAdamW([p for p in model.parameters() if p.requires_grad], model.hidden_matrices(), training)
+
+    def step():
+        optimizer.zero_grad()
+        model.train().loss(batch).mean().backward()
+        optimizer.step()
+
+    return step
+
+
+def of_records(name, space, about, shots, **settings):
+    (model, training), rng = prepared(name, space, **settings), np.random.default_rng(0)
+    conditions = rng.uniform(0.1, 2, (training.groups * MORE, len(space.geometry.conditions)))
+    records = rng.integers(space.tokens, size=(len(conditions), training.group, space.sites), dtype=np.uint8)
+    batch = Groups.cut(enumerate(records), training.group, rng).batch(conditions, DEVICE)[0]
+    title = f"`{name}`{' (paper)' * ('preset' in settings)}, {about}"
+    yield beside_its_products(f"{title}: a step of {records[..., 0].size:,}", stepper(model, training, batch))
+
+    def draw():
+        with torch.no_grad():
+            model.eval().sample(batch.conditions[0], shots * MORE, torch.Generator(DEVICE))
+
+    if shots:
+        yield beside_its_products(f"{title}: {shots * MORE:,} samples", draw)
+
+
+def of_maps(name, points, **settings):
+    space = MapSpace(grid=Grid(q=(-4, 4, points), p=(-4, 4, points)), rates=(0.2, 0.4, 0.6, 0.8), shots=1000)
+    (model, _), training = prepared(name, space, **settings), prepared(name, space)[1]
+    maps = Maps(space, np.random.default_rng(0).random((16, 4, points, points), np.float32), np.ones(16))
+    pairs, title = direct_pairs(maps, DEVICE), f"`{name}`{' (paper)' * ('preset' in settings)}, {points}×{points}"
+    yield beside_its_products(f"{title}: a step of 16", stepper(model, training, Examples(pairs, pairs.noisy[:, 0])))
+    yield beside_its_products(f"{title}: 16 maps", torch.no_grad()(lambda: model.eval().mitigate(maps)))
+
+
+def beside_gpt2(letters, sites):
+    space = RecordSpace(vocabulary=Alphabet(letters=letters), geometry=Geometry(sites=sites, edges=chain_edges(sites)))
+    rows = list(of_records("transformer", space, f"{sites} of {len(letters)} letters", 512))
+    yield from rows
+    if DEVICE.type == "cpu":
+        theirs = run_peer("transformers==5.27.1", "gpt2.py", [sites, len(letters), 128, 4, 4, 32, 512])
+        for row, seconds in zip(rows, theirs, strict=True):
+            yield Row("the same", "Hugging Face's GPT-2", seconds, row.python)
+
+
+def rows(folder):
+    chain = Recipe.of({"family": "heisenberg-chain", "sites": 90}).space
+    lattice = Recipe.of({"family": "heisenberg-lattice", "rows": 4, "columns": 4, "povm": "tetrahedral"}).space
+    yield from beside_gpt2("ACDEFGHIKLMNPQRSTVWY", 30)
+    yield from beside_gpt2("ACGU-", 150)
+    yield from of_records("rnn", chain, "90 sites", 4096)
+    for name in ("quadim", "masked-diffusion"):
+        yield from of_records(name, lattice, "4×4, tetrahedral", 2048)
+        yield from of_records(name, chain, "90 sites", 512)
+    yield from of_records("quadim", chain, "90 sites", 8, preset="paper", sampler={"steps": 50})
+    yield from of_records("graph", chain, "90 sites", 0)
+    yield from of_maps("swin", 40)
+    yield from of_maps("swin", 64, preset="paper")
+    yield from of_maps("unet", 64)
