@@ -1,5 +1,6 @@
 import os
 import socket
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -50,7 +51,14 @@ def published():
 
 
 @pytest.fixture(scope="session")
-def pool():
+def own_modules(tmp_path_factory):
+    """A folder that this process and the pool's actors import from."""
+    sys.path.append(str(folder := tmp_path_factory.mktemp("modules")))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def pool(own_modules):
     """One real Ray cluster for all the tests that run in this process."""
     with cluster(5):
         yield

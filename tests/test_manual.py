@@ -1,38 +1,58 @@
 """The examples in the manual and in docstrings run as they are written."""
 
 import doctest
+import os
 import re
 import shlex
-from importlib import import_module
+from importlib import import_module, invalidate_caches
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-import qdist
 from qdist.cli import main
-from qdist.cli.parser import COMMANDS
 
 ROOT = Path(__file__).parents[1]
-EXAMPLE = re.compile(r"^```(console|python|yaml)\n(.*?)^```", re.DOTALL | re.MULTILINE)
-PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if EXAMPLE.search(page.read_text())]
+EXAMPLE = re.compile(r'^```(\w*)(?: title="(.+?)")?\n(.*?)^```', re.DOTALL | re.MULTILINE)
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if EXAMPLE.search(page.read_text())], ids=lambda p: p.name)
+def test_a_pages_examples_run_in_order(page, pool, own_modules, tmp_path, monkeypatch, request):
+    monkeypatch.chdir(tmp_path)
+    Path("infra").symlink_to(ROOT / "infra")
+    letters = np.random.default_rng(0).choice(list("ACGU"), (60, 6))
+    Path("family.fasta").write_text("".join(f">s\n{''.join(row)}\n" for row in letters))
+    for language, name, text in EXAMPLE.findall(page.read_text()):
+        if "heisenberg-4x5/" in text:
+            Path("heisenberg-4x5").symlink_to(request.getfixturevalue("published") / "huang-heisenberg-4x5")
+            text = text.replace("qdist train", "qdist train train.steps=2").replace("evaluate", "evaluate samples=100")
+        if name:
+            (own_modules / name if language == "python" else Path(name)).write_text(text)
+            invalidate_caches()
+        elif language == "python":
+            exec(text, {})
+        elif language == "console":
+            for line in text.splitlines():
+                words = shlex.split(line.removeprefix("$ qdist "))
+                assert main(words + ["--workers", "1"] * (words[0] in ("generate", "sample", "run"))) == 0, line
+        else:
+            assert (language, page.name) == ("sh", "cluster.md")  # stack/test_launch.py runs it
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_a_pages_examples_run_in_order(page, pool, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    letters = np.random.default_rng(0).choice(list("ACGU"), (60, 6))
-    Path("family.fasta").write_text("".join(f">s\n{''.join(row)}\n" for row in letters))
-    for language, text in EXAMPLE.findall(page.read_text()):
-        if language == "python":
-            exec(text, {})
-        elif language == "yaml":
-            Path("recipe.yaml").write_text(text)
-            assert qdist.generate("recipe.yaml", out="from-recipe", workers=1).shots().all()
-        else:
-            for line in text.splitlines():
-                words = shlex.split(line.removeprefix("$ qdist "))
-                assert main(words + ["--workers", "1"] * ("workers" in COMMANDS[words[0]][2])) == 0, line
+def test_what_else_a_page_names_exists(page):
+    """The benchmarks take hours, and the two scripts are how these tests and `run quickstart` start."""
+    text = EXAMPLE.sub("", page.read_text())
+    for line in re.findall(r"^    (\S.*)", text, re.MULTILINE):
+        assert "─" in line or line.startswith(("python -m benchmarks.", "scripts/")), f"no test runs {line}"
+    for module in re.findall(r"python -m (benchmarks\.\w+)", text):
+        import_module(module)
+    for script in re.findall(r"\bscripts/[\w-]+", text):
+        assert os.access(ROOT / script, os.X_OK)
+    for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):
+        assert (linked := page.parent / (target or page.name)).exists()
+        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in linked.read_text().lower()
 
 
 @pytest.mark.parametrize("module", ["qdist.schema.pauli", "qdist.schema.polynomial", "qdist.spins.ground_state"])

@@ -8,6 +8,7 @@ import sys
 from itertools import count
 
 import numpy as np
+import pandas
 import torch
 
 import qdist
@@ -38,22 +39,21 @@ def importing(modules):
     return f"`import {modules}`", min(as_process(sys.executable, "-c", f"import {modules}")[0] for _ in range(3))
 
 
-def hashing(*paths):
-    content = b"".join(path.read_bytes() for path in paths)
-    return "a SHA-256 of its bytes", timed(hashlib.sha256, content)[0]
-
-
 def files(folder):
     for size in SIZES:
         records = np.random.default_rng(size).integers(6, size=(200_000 * size, 60), dtype=np.uint8)
         np.savez(source := folder / "shots.npz", records=records)
         fields, dataset = every_way(folder, "import", source)
-        about, floor = f"{len(records):,} shots of 60 sites", hashing(source)
+        about, floor = (
+            f"{len(records):,} shots of 60 sites",
+            ("a SHA-256 of the shots", timed(hashlib.sha256, records)[0]),
+        )
         yield Row(f"`import` {about}, `npz`", *floor, **fields)
         yield Row("`verify` them", *floor, **every_way(folder, "verify", dataset.path)[0])
         fields, table = every_way(folder, "export", dataset.path, ending=".csv")
-        yield Row("`export` them as `counts`", *hashing(table), **fields)
-        yield Row("`import` that", *hashing(table), **every_way(folder, "import", table)[0])
+        reading, frame = timed(pandas.read_csv, table, dtype={"outcome": str})
+        yield Row("`export` them as `counts`", "pandas, writing", timed(frame.to_csv, table, index=False)[0], **fields)
+        yield Row("`import` that", "pandas, reading", reading, **every_way(folder, "import", table)[0])
 
 
 def estimates(folder):

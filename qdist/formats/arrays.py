@@ -1,7 +1,7 @@
 """Named arrays as a result: a mapping in memory, and .npz, .json or .csv on disk."""
 
-import codecs
 import csv
+import io
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 ENDINGS = (".npz", ".json", ".csv")
+_FORMULA = frozenset("=+-@")
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,9 +60,11 @@ class NamedArrays(Mapping[str, np.ndarray]):
 
 def write_csv(path: Path, rows: Iterable[Sequence[Any]]) -> None:
     with atomic(path) as stream:
-        csv.writer(codecs.getwriter("utf-8")(stream), lineterminator="\n").writerows(
-            map(_no_formula, row) for row in rows
-        )
+        text = io.TextIOWrapper(stream, "utf-8", newline="")
+        try:
+            csv.writer(text, lineterminator="\n").writerows(map(_no_formula, rows))
+        finally:
+            text.detach()
 
 
 def check_ending(path: Path) -> str:
@@ -70,9 +73,9 @@ def check_ending(path: Path) -> str:
     return path.suffix.lower()
 
 
-def _no_formula(cell: Any) -> Any:
+def _no_formula(row: Sequence[Any]) -> list[Any]:
     """A spreadsheet would run text that starts so."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+    return [f"'{cell}" if isinstance(cell, str) and cell.lstrip()[:1] in _FORMULA else cell for cell in row]
 
 
 def _json_ready(array: np.ndarray) -> Any:

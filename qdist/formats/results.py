@@ -73,7 +73,7 @@ class Results(NamedArrays):
         lines = []
         if self.properties.all_pairs or len(self.conditions) * sum(map(len, self.properties.labels().values())) > 100:
             for name in self.names():
-                errors = self[f"{name}_error"]
+                errors = self[f"{name}_error"][:: 1 + len(self.conditions) // 20]
                 typical = np.median(errors[errors > 0]) if (errors > 0).any() else np.nan
                 lines.append(f"{name} {self[name].shape}: typical error {typical:.2g}")
         else:

@@ -6,7 +6,7 @@ hold for one shot a setting and for thousands.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,7 +22,7 @@ def unseen_variance(total: np.ndarray, count: np.ndarray) -> np.ndarray:
 
     It is the spread gained by shrinking the mean as if two more shots, one of each sign, had been seen.
     """
-    return ((total / count) ** 2 - (total / (count + 2)) ** 2) / count
+    return (total / (count * (count + 2))) ** 2 * (4 + 4 / count)
 
 
 def strings_within(sites: Sequence[int], part: Sequence[int]) -> np.ndarray:
@@ -60,10 +60,14 @@ class Moments:
         """⟨P⟩ (B, 4^k); 0 where no shot tells."""
         return self.total / np.maximum(self.count, 1)
 
+    @cached_property
+    def _unseen(self) -> np.ndarray:
+        """`unseen_variance` of each string but the identity."""
+        return unseen_variance(self.total, np.maximum(self.count, 1)) * (np.arange(self.count.shape[1]) > 0)
+
     def mean(self, weights: np.ndarray) -> Valued:
         """Σ_P weights_P ⟨P⟩"""
-        known = ((self.count > 0) | (weights == 0)).all(-1)
-        return _where(known, (weights * self.means()).sum(-1), self._variance(weights))
+        return _where(self._known(weights, 1), np.vecdot(weights, self.means()), self._variance(weights))
 
     def purity(self, within: np.ndarray | None = None) -> Valued:
         """tr ρ² = 2^−k Σ_P ⟨P⟩², of a part if its `strings_within` are given. No shot is paired with itself."""
@@ -83,14 +87,17 @@ class Moments:
         """Σ_P weights_P ⟨P⟩², without bias."""
         count = np.maximum(self.count, 2)
         means = self.total / count
-        value = (weights * (self.total**2 - self.squares) / (count * (count - 1))).sum(-1)
-        noise = (self.squares / count - means**2) / count + unseen_variance(self.total, count)
-        second_order = 2 * ((weights * noise)[:, 1:] ** 2).sum(-1)
+        value = np.vecdot(weights, (self.total**2 - self.squares) / (count * (count - 1)))
+        noise = (weights * ((self.squares / count - means**2) / count + self._unseen))[:, 1:]
+        second_order = 2 * np.vecdot(noise, noise)
         gradient = 2 * weights * means
         gradient[:, 0] = 0
         # The first-order term, taken at the noisy means, holds the second-order term twice over.
         variance = np.maximum(self._variance(gradient) - second_order, second_order)
-        return _where(((self.count > 1) | (weights == 0)).all(-1), value, variance)
+        return _where(self._known(weights, 2), value, variance)
+
+    def _known(self, weights: np.ndarray, fewest: int) -> np.ndarray:
+        return np.vecdot(np.abs(weights), self.count < fewest) == 0
 
     def _variance(self, weights: np.ndarray) -> np.ndarray:
         """Var Σ_P weights_P ⟨P⟩, with the covariance of strings that share shots, and the calibration's part."""
@@ -98,8 +105,7 @@ class Moments:
         share = weights / count
         influence = _on_each_site(share, self.values)
         influence -= _on_each_site(share * self.total / count, np.tile(self.frame.weights, (1, size, 1, 1)))
-        unseen = (weights**2 * unseen_variance(self.total, count))[:, 1:].sum(-1)
-        variance = np.einsum("bt,bt,bt->b", self.table, influence, influence) + unseen
+        variance = np.vecdot(self.table, np.square(influence, out=influence)) + np.vecdot(weights**2, self._unseen)
         if self.frame.doubt is None:
             return variance
         for place in range(size):

@@ -190,7 +190,8 @@ def test_a_run_is_not_tested_on_states_that_it_saw(kerr, lindblad, tmp_path):
 )
 def test_the_other_networks_learn(kerr, tmp_path, options):
     settings = {"model": dict(list(options.items())[1:]), "train": {"steps": 40, "batch": 8, "validate_every": 10}}
-    run = qdist.train(kerr, out=tmp_path / "run", model=options["model"], settings=settings)
+    ranks = 1 + (options["model"] == "swin")
+    run = qdist.train(kerr, out=tmp_path / "run", model=options["model"], ranks=ranks, settings=settings)
     losses = [row["validation_loss"] for row in run.metrics if "validation_loss" in row]
     assert losses[-1] < losses[0]
     assert np.isfinite(qdist.mitigate(run, kerr)["wigner"]).all()

@@ -1,21 +1,20 @@
 """The launch scripts under the real `ray job submit` and `deepspeed`."""
 
+import re
+
 import qdist
 from qdist.training.runs import Run
 from tests.stack.sandbox import REPOSITORY, needs_namespace
 
 pytestmark = needs_namespace
 
-SESSION = """
-set -e
-ray get-auth-token --generate > /dev/null
-ray start --head --num-cpus 2
-ray job submit launch/gen_data.py
-deepspeed --num_accelerators 2 launch/train.py train.steps=5
-ray job submit -- launch/sample.py --shots 20
-ray job submit -- launch/gen_data.py kerr states.train=2 states.test=0 states.named=[] times.horizon=0.2
-deepspeed --num_accelerators 2 launch/train.py out/kerr/dataset --model swin train.steps=3
-"""
+SMALLER = {
+    "--head": "--head --num-cpus 2",
+    "/shared/": "shared/",
+    "heisenberg-100": "heisenberg-100 sites=4 conditions.train=3 conditions.test=0",
+    "train.py": "train.py train.steps=5",
+    "100000": "20",
+}
 
 
 def test_each_script_goes_on_from_the_one_before(sandbox):
@@ -27,9 +26,12 @@ def test_each_script_goes_on_from_the_one_before(sandbox):
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "GLOO_SOCKET_IFNAME": "lo",
     }
-    sandbox.run("bash", "-c", SESSION)
+    (session,) = re.findall(r"```sh\n(.*?)```", (REPOSITORY / "docs" / "cluster.md").read_text(), re.DOTALL)
+    for text, smaller in SMALLER.items():
+        session = session.replace(text, smaller)
+    sandbox.run("bash", "-ec", f"{session}\nray job submit -- launch/sample.py --shots 20")
     results = sandbox.folder / "out" / "quickstart"
     assert qdist.verify(results / "dataset").shots().sum() == 90 * 500
     assert Run.open(results / "run").metrics[-1]["step"] == 5
-    assert Run.open(sandbox.folder / "out" / "kerr" / "run").metrics[-1]["step"] == 3
+    assert qdist.verify(sandbox.folder / "shared" / "samples").shots().tolist() == [20] * 3
     assert qdist.verify(results / "samples").shots().tolist() == [20] * 90
