@@ -11,21 +11,28 @@ from importlib import import_module
 from pathlib import Path
 
 from benchmarks.harness import ONE_THREAD, print_row
+from qdist.environment import keep_freed_memory
 
 PARTS = ("spins", "shadows", "maps", "networks", "commands", "scaling")
 HEADER = ("work", "Python, s", "command, s", "script, s", "GB", "beside", "its s", "ratio")
 
-if sys.argv[1:2] == ["--part"]:
-    import qdist.jobs  # noqa: F401 (with it the process is as a command's)
 
+def measure(part):
+    keep_freed_memory()  # as any job does
     with tempfile.TemporaryDirectory() as scratch:
-        for row in import_module(f"benchmarks.speed.{sys.argv[2]}").rows(Path(scratch)):
+        for row in import_module(f"benchmarks.speed.{part}").rows(Path(scratch)):
             print_row(row.cells())
-else:
+
+
+def tabulate(parts):
     print_row(HEADER)
     print_row(["---"] * len(HEADER))
-    for part in sys.argv[1:] or PARTS:
+    for part in parts:
         print_row([f"**{part}**", *[""] * (len(HEADER) - 1)])
         threads = {} if part == "commands" else ONE_THREAD
         command = [sys.executable, "-m", "benchmarks.speed", "--part", part]
-        subprocess.run(command, env=os.environ | threads | {"TQDM_DISABLE": "1"}, check=True)
+        subprocess.run(command, env=os.environ | threads | {"TQDM_DISABLE": "1", "GOMP_SPINCOUNT": "1000"}, check=True)
+
+
+if __name__ == "__main__":
+    measure(sys.argv[2]) if sys.argv[1:2] == ["--part"] else tabulate(sys.argv[1:] or PARTS)

@@ -87,9 +87,7 @@ def spins(folder):
         model = run.load_model()
         state = model.head.states(model.head(model.network(torch.ones(1, 39))))[0]
     shot, mps = quimb_shot_seconds(state) / usable_cores(), quimb_chain(state)
-    pair = (
-        timed(lambda: [mps.partial_trace_to_dense_canonical((i, i + 13)) for i in range(10)])[0] / 10 / usable_cores()
-    )
+    pair = timed(lambda: [mps.partial_trace_canonical((i, i + 13)) for i in range(10)])[0] / 10 / usable_cores()
     for size in SIZES:
         np.save(rows := folder / "rows.npy", np.random.default_rng(size).uniform(0, 2, (10 * size, 39)))
         fields = every_way(folder, "sample", run.path, conditions=rows, shots=20_000)[0]

@@ -37,9 +37,9 @@ def qutip_solver(recipe, levels, rate, sign):
     return qutip.MESolver(own, jumps, options={"nsteps": 10**6})
 
 
-def by_qutip(simulator, state):
+def by_qutip(simulator, state, levels):
     """The seconds that all of one state's maps would take, and those of one reference at one rate."""
-    recipe, levels, durations = simulator.recipe, simulator.levels_of(state), simulator.recipe.times.durations
+    recipe, durations = simulator.recipe, simulator.recipe.times.durations
     ket = qutip.Qobj(initial_state(simulator.conditions[state]).ket(levels))
     if recipe.bath == "memory":
         ket = qutip.tensor(ket, qutip.basis(recipe.memory.loss_levels), qutip.basis(recipe.memory.dephasing_levels))
@@ -79,7 +79,7 @@ def compare(folder, title, name, changes):
 
     ours, (simulator, maps) = in_python(simulate)
     median = np.argsort(simulator.levels)[(len(states) - 1) // 2]
-    found = {"QuTiP": {state: by_qutip(simulator, state) for state in ([median] if memory else states)}}
+    found = {"QuTiP": {n: by_qutip(simulator, n, simulator.levels_of(n)) for n in ([median] if memory else states)}}
     if not memory:
         found["dynamiqs"] = {median: by_dynamiqs(simulator, median, folder / "peer.npz")}
     for state, (_, theirs) in (pair for results in found.values() for pair in results.items()):
@@ -87,6 +87,9 @@ def compare(folder, title, name, changes):
     seconds, peer = min((np.mean([s for s, _ in got.values()]) * len(states), peer) for peer, got in found.items())
     total = len(states) * count * len(recipe.times.references) * len(recipe.rates)
     yield Row(f"{total:,} noisy maps: {title}", peer, seconds, **ours)
+    if title.startswith("`"):
+        plain = sum(by_qutip(simulator, state, recipe.cutoff)[0] for state in states)
+        yield Row("the same", f"QuTiP on all {recipe.cutoff} levels", plain, ours["python"])
     words = [f"{key}={value}" for key, value in changes.items()]
     whole = as_command("generate", name, *words, out=folder / str(hash(title)), launched=not memory)
     yield Row("the same by `generate`", peer, seconds, **whole)

@@ -10,6 +10,7 @@ from typing import Any
 
 import qdist
 from qdist.cli.parser import COMMANDS, command_parser, main_parser
+from qdist.environment import environment
 from qdist.errors import QdistError, file_fault, unknown
 
 Complete = Callable[[dict[str, Any]], dict[str, Any]]
@@ -51,8 +52,10 @@ def _call(command: str, words: list[str], complete: Complete | None) -> Any:
     flags = vars(command_parser(command, optional=bool(complete)).parse_intermixed_args(rest))
     flags.pop("local_rank", None)
     flags = complete(flags) if complete else flags
-    job = getattr(qdist, "import_data" if command == "import" else command)
-    outcome = job(**flags, settings=dict(map(_setting, settings)))
+    # torch's threads would spin for milliseconds between operations, which makes two jobs on one machine crawl.
+    with environment({"GOMP_SPINCOUNT": os.environ.get("GOMP_SPINCOUNT", "1000")}):
+        job = getattr(qdist, "import_data" if command == "import" else command)
+        outcome = job(**flags, settings=dict(map(_setting, settings)))
     return {"verify": f"{outcome}\nevery file matches the manifest", "export": f"wrote {outcome}"}.get(command, outcome)
 
 

@@ -12,7 +12,7 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "conditions": {"metavar": "X.npy", "help": "a row for each state: an array, or a table with their names"},
     "calibration": {"metavar": "FILE", "help": "shots of known bit strings, to correct readout error"},
     "sweep": {"metavar": "h=0:2:41", "help": "predict along one condition"},
-    "plot": {"metavar": "FILE.png", "help": "draw the sweep, with error bands"},
+    "plot": {"metavar": "FILE.png", "help": "draw the result"},
     "mutual": {"action": "append", "metavar": "0,1:2", "help": "two subsystems, for their Rényi-2 mutual information"},
     "density": {"dest": "densities", "action": "append", "metavar": "0,1", "help": "for its reduced density matrix"},
     "fidelity": {
@@ -58,7 +58,7 @@ COMMANDS = {
         "FILE",
     ),
     "score": ("negative log-likelihood of each record", "run path", "format given per-site overwrite", "FILE"),
-    "mitigate": ("clean noisy Wigner maps", "run maps?", "model overwrite", "FILE"),
+    "mitigate": ("clean noisy Wigner maps", "run maps?", "model plot overwrite", "FILE"),
     "evaluate": ("compare runs on a dataset's test split", "runs+ dataset", "workers", "DIR"),
     "sweep": ("run a W&B sweep file on Ray, with no account", "file", "workers", "DIR"),
     "trial": ("one trial of a sweep, as its agent starts it", "", "", "DIR"),

@@ -1,5 +1,6 @@
 """Other people's files, in and out, and the one table of their names."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -26,10 +27,28 @@ def format_named(name: str) -> Format:
 
 def recognise(paths: Sequence[Path]) -> str:
     """The name of the one format that all these files are in."""
-    fitting = [name for name in FORMATS if all(map(format_named(name).recognises, paths))]
+    fitting = {name: format_named(name) for name in FORMATS}
+    for path in paths:
+        if not (fitting := {name: reader for name, reader in fitting.items() if reader.recognises(path)}):
+            break
     if len(fitting) != 1:
-        raise QdistError(f"cannot tell the format of {paths[0]}; give --format, one of {', '.join(FORMATS)}, wigner.")
-    return fitting[0]
+        odd = ";" if fitting or path == paths[0] else f", or it is not that of {paths[0]}; leave it out, or"
+        raise QdistError(f"cannot tell the format of {path}{odd} give --format, one of {', '.join(FORMATS)}, wigner.")
+    return fitting.popitem()[0]
+
+
+def files_in(folder: Path) -> list[Path]:
+    """At any depth, but for hidden ones, in the order of their names with numbers by value."""
+    files = (f for f in folder.rglob("*") if f.is_file() and "/." not in f"/{f.relative_to(folder).as_posix()}")
+    return sorted(files, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file)))
+
+
+def unfolded(paths: Sequence[Path], name: str | None) -> list[Path]:
+    """A folder stands for its files, unless its format takes it whole, as a user's own may."""
+    if name and (name.lower() == "huang-lattice" or name.lower() not in FORMATS):
+        return list(paths)
+    loose = [path.is_dir() and not format_named("huang-lattice").recognises(path) for path in paths]
+    return [file for path, opened in zip(paths, loose, strict=True) for file in (opened and files_in(path)) or [path]]
 
 
 def read_files(paths: Sequence[Path], name: str | None, hints: Hints) -> tuple[str, Records]:

@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from qdist.errors import QdistError, unknown
+from qdist.formats import files_in
 from qdist.formats.base import Records, pooled, with_conditions
 from qdist.formats.objects import has_columns, rows_of
 from qdist.formats.strings import condition_columns
@@ -33,7 +34,7 @@ def conditions_by_file(given: Any) -> Rows | None:
 def files_of(table: Rows, paths: Sequence[Path]) -> list[Path]:
     """The file of each row, found by its name. A folder stands for those of its files that the table names."""
     loose = [path for path in paths if not path.is_dir()]
-    files = loose + [file for path in paths if path.is_dir() for file in sorted(path.rglob("*")) if file.is_file()]
+    files = loose + [file for path in paths if path.is_dir() for file in files_in(path)]
     by_stem: dict[str, list[Path]] = {}
     for file in files:
         by_stem.setdefault(file.name.lower().partition(".")[0], []).append(file)

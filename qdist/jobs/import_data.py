@@ -14,7 +14,7 @@ from pydantic import Field, field_validator
 from tqdm.auto import tqdm
 
 from qdist.errors import QdistError
-from qdist.formats import format_named, read_files, recognise
+from qdist.formats import format_named, read_files, recognise, unfolded
 from qdist.formats.base import Hints, Records, concatenate, pooled, with_conditions
 from qdist.formats.calibration import read_calibration
 from qdist.formats.objects import from_object
@@ -100,9 +100,11 @@ def import_data(
 def _read(
     files: list[Path], name: str | None, conditions: Any, chosen: ImportSettings, hints: Hints
 ) -> tuple[str, Records]:
+    table = describing.conditions_by_file(conditions)
+    files = files if table else unfolded(files, name)
     if len({file.resolve() for file in files}) < len(files):
         raise QdistError("a file is given twice, which would count its shots twice; list each once.")
-    if table := describing.conditions_by_file(conditions):
+    if table:
         own = Path(conditions).expanduser().resolve() if isinstance(conditions, str | os.PathLike) else None
         files = describing.files_of(table, [file for file in files if file.resolve() != own])
         reader = format_named(name := name or recognise(files))

@@ -13,7 +13,7 @@ from qdist.errors import QdistError
 from qdist.files import read_arrays
 from qdist.formats.cleaned import CleanedMaps
 from qdist.formats.wigner import Conventions, integral_fault, read_map_files, read_maps
-from qdist.jobs.outputs import PathLike
+from qdist.jobs.outputs import PathLike, picture_file
 from qdist.jobs.requests import results_file
 from qdist.models.maps.conversion import converted
 from qdist.models.maps.trust import Familiar, fringes_lost
@@ -38,6 +38,7 @@ def mitigate(
     *,
     out: PathLike | None = None,
     model: str | None = None,
+    plot: PathLike | None = None,
     overwrite: bool = False,
     settings: Overrides | None = None,
 ) -> CleanedMaps:
@@ -49,12 +50,17 @@ def mitigate(
     if model and model.lower() != "extrapolate":
         raise QdistError(f"only extrapolate needs no training; train {model} first, and give its run.")
     stated, trained, path = check(Conventions, settings), Run.open(run) if run else None, results_file(out, overwrite)
-    noisy, notes = _read(maps, stated)
+    picture, (noisy, notes) = picture_file(plot, overwrite), _read(maps, stated)
     if fault := integral_fault(noisy):
         raise QdistError(f"{fault}.")
     cleaned = clean(trained, noisy, notes)
     if path:
         cleaned.write(path)
+    if picture:
+        from qdist.reports.map_plots import cleaning_figure  # these bring matplotlib
+        from qdist.reports.plots import write_figure
+
+        write_figure(picture, lambda: cleaning_figure(noisy, cleaned))
     return cleaned
 
 

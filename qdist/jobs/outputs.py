@@ -27,12 +27,18 @@ def output_path(out: PathLike) -> Path:
     return path
 
 
-def output_file(out: PathLike, overwrite: bool) -> Path:
+def output_file(out: PathLike, overwrite: bool, flag: str = "--out") -> Path:
     path = output_path(out)
     if path.is_dir() or (path.exists() and not overwrite):
         remedy = "name a file" if path.is_dir() else "choose another name, or add --overwrite"
-        raise QdistError(f"--out {out} already exists; {remedy}.")
+        raise QdistError(f"{flag} {out} already exists; {remedy}.")
     return path
+
+
+def picture_file(plot: PathLike | None, overwrite: bool) -> Path | None:
+    if plot and Path(plot).suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise QdistError(f"--plot {plot} has no known ending; end it with .png, .svg or .pdf.")
+    return output_file(plot, overwrite, "--plot") if plot else None
 
 
 @dataclass(frozen=True)

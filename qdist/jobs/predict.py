@@ -9,7 +9,7 @@ from qdist.errors import QdistError
 from qdist.formats.results import Results
 from qdist.jobs.conditions import Conditions, read_conditions, swept
 from qdist.jobs.drawing import DrawSettings
-from qdist.jobs.outputs import PathLike, output_file
+from qdist.jobs.outputs import PathLike, picture_file
 from qdist.jobs.prediction import make_prediction, measured_along
 from qdist.jobs.requests import Observables, Parts, Subsystems, requested, results_file
 from qdist.settings import Overrides, check, stated
@@ -48,19 +48,16 @@ def predict(
     rows, column = swept(sweep, conditions, space) if sweep else (read_conditions(conditions, space), 0)
     properties = requested(observables, subsystems, mutual, densities, fidelities, space.sites)
     path = results_file(out, overwrite)
-    picture = output_file(plot, overwrite) if plot else None
-    if picture and (not sweep or properties.all_pairs or picture.suffix.lower() not in (".png", ".svg", ".pdf")):
-        raise QdistError(
-            "--plot needs a .png, .svg or .pdf file, a --sweep, and named properties such as --observable."
-        )
+    if (picture := picture_file(plot, overwrite)) and (not sweep or properties.all_pairs):
+        raise QdistError("--plot needs a --sweep, and named properties such as --observable.")
     sizes = [] if trained.load_model(chosen.sampler).reads_out else [chosen.shots]
     results, _ = make_prediction(trained, rows, properties, sizes, chosen, workers)
     if path:
         results.write(path)
     if picture:
-        from qdist.reports.sweep_plot import write_sweep  # it brings matplotlib
+        from qdist.reports.plots import write_figure  # these bring matplotlib
+        from qdist.reports.sweep_plot import sweep_figure
 
-        write_sweep(
-            picture, results, column, measured_along(trained, rows, properties) if space == trained.space else None
-        )
+        measured = measured_along(trained, rows, properties) if space == trained.space else None
+        write_figure(picture, lambda: sweep_figure(results, column, measured))
     return results

@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, redirect_stdout
 from itertools import islice, product
 from typing import Any
+
+from tqdm.auto import tqdm
 
 from qdist.environment import environment
 from qdist.errors import QdistError, first_line
@@ -50,13 +52,19 @@ def search(
         config = tune.TuneConfig(
             metric="value", mode="min", num_samples=_count(sweep), search_alg=_searcher(sweep, at_once)
         )
-        stop = tune.RunConfig(storage_path=str(scratch), verbose=0, failure_config=tune.FailureConfig(max_failures=2))
+        bar, retries = tqdm(desc="sweep", total=_count(sweep), unit="trial"), tune.FailureConfig(max_failures=2)
+
+        class Progress(tune.Callback):
+            def on_trial_complete(self, *_: Any, **__: Any) -> None:
+                bar.update()
+
+        stop = tune.RunConfig(storage_path=str(scratch), verbose=0, failure_config=retries, callbacks=[Progress()])
         quiet = {
             "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
             "RAY_CHDIR_TO_TRIAL_DIR": "0",
             "TUNE_DISABLE_SIGINT_HANDLER": "1",
         }
-        with environment(quiet):
+        with bar, environment(quiet), redirect_stdout(None):  # Tune's banner names a folder that will be gone
             results = tune.Tuner(trainable, param_space=space, tune_config=config, run_config=stop).fit()
         return [
             (

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 
+from qdist.formats.cleaned import FLAGS, CleanedMaps
 from qdist.reports.map_comparison import MapComparison
 from qdist.schema.maps import Grid, Maps, similarity
 
@@ -18,8 +19,25 @@ def show_map(axis: Axes, wigner: np.ndarray, grid: Grid, title: str, limit: floa
     return axis.imshow(wigner, origin="lower", extent=extent, cmap="RdBu_r", vmin=-limit, vmax=limit)
 
 
+def _some_rows(maps: Maps) -> np.ndarray:
+    return np.unique(np.linspace(0, len(maps.time) - 1, 4).astype(int))
+
+
+def cleaning_figure(maps: Maps, cleaned: CleanedMaps) -> Figure:
+    """Up to four maps at their lowest loss rate, above what became of them."""
+    rows = _some_rows(maps)
+    figure = Figure((1.2 + 2.6 * len(rows), 5.4), layout="compressed")
+    panels = figure.subplots(2, len(rows), squeeze=False, subplot_kw={"xlabel": "q", "ylabel": "p"})
+    for (above, below), row in zip(panels.T, rows, strict=True):
+        show_map(above, maps.wigner[row, 0], maps.space.grid, f"map {row}, t = {maps.time[row]:g}")
+        title = ", ".join(["cleaned", *(flag for flag in FLAGS if cleaned[flag][row])])
+        image = show_map(below, cleaned["wigner"][row], cleaned.grid, title)
+    figure.colorbar(image, ax=panels, shrink=0.6)
+    return figure
+
+
 def gallery_figure(maps: Maps) -> Figure:
-    rows = np.unique(np.linspace(0, len(maps.time) - 1, 4).astype(int))
+    rows = _some_rows(maps)
     figure, grid = Figure((10.5, 4 if len(rows) < 3 else 2.8), layout="compressed"), maps.space.grid
     for axis, row in zip(figure.subplots(1, len(rows), squeeze=False)[0], rows, strict=True):
         wigner = maps.wigner[row, 0]

@@ -116,4 +116,5 @@ def _finite(metrics: Mapping[str, float]) -> dict[str, float]:
 def number(value: float | None) -> str:
     if value is None:
         return ""
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.2f}" if abs(value) >= 10 else f"{value:.4f}"
+    whole = isinstance(value, int) or abs(value) >= 1000
+    return f"{value:,.{0 if whole else 2 if abs(value) >= 10 else 4}f}"

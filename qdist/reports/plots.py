@@ -2,10 +2,13 @@
 
 import io
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 from matplotlib import rc_context
 from matplotlib.figure import Figure
+
+from qdist.files import atomic
 
 History = list[dict[str, float]]
 MOST_POINTS = 20_000
@@ -16,6 +19,11 @@ def draw(prediction: Callable[[], Figure], histories: Mapping[str, History]) -> 
     with rc_context(STYLE):
         stepped = {name: history for name, history in histories.items() if len(history) > 1}
         return {"prediction": _png(prediction())} | ({"training": _png(_training(stepped))} if stepped else {})
+
+
+def write_figure(path: Path, figure: Callable[[], Figure]) -> None:
+    with rc_context(STYLE), atomic(path) as stream:
+        figure().savefig(stream, format=path.suffix[1:].lower(), dpi=150)
 
 
 def ranking_figure(losses: Mapping[str, float]) -> Figure:

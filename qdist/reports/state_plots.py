@@ -58,12 +58,13 @@ def scatter_figure(points: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> Figur
 
 
 def _scatter(points: Mapping[str, tuple[np.ndarray, np.ndarray]], axis: Axes, xlabel: str, title: str) -> None:
-    axis.axline((0, 0), slope=1, color="0.6", linewidth=1)
     for name, (reference, predicted) in points.items():
         every = 1 + len(reference) // MOST_POINTS
-        axis.plot(reference[::every], predicted[::every], ".", markersize=3, alpha=0.5, label=f" {name}")
+        size = 3 if len(reference) > 200 else 8
+        axis.plot(reference[::every], predicted[::every], ".", markersize=size, alpha=0.5, label=f" {name}")
+    axis.axline((sum(axis.get_xlim()) / 2,) * 2, slope=1, color="0.6", linewidth=1, zorder=0)
     axis.set(title=title, xlabel=xlabel, ylabel="predicted")
-    axis.legend(frameon=False, markerscale=3)
+    axis.legend(frameon=False, markerscale=9 / size)
 
 
 def _error_by_samples(comparison: Comparison, axis: Axes) -> None:

@@ -255,3 +255,15 @@ def test_a_users_names_stay_text(tmp_path):
     header, row = (tmp_path / "result.csv").read_text().splitlines()
     assert ("'=SUM(A1)<b>" in header, "'- Z0" in row) == (True, True)
     assert "'=SUM" in qdist.export(dataset, out=tmp_path / "again.csv").read_text()
+
+
+def test_a_folder_stands_for_its_files_and_an_odd_one_among_them_is_named(tmp_path, refused):
+    (folder := tmp_path / "shots").mkdir()
+    for number in (10, 2):
+        (folder / f"run{number}.csv").write_text(f"basis,outcome,count,h\nZZ,01,{number},{number}")
+    (folder / ".DS_Store").write_bytes(b"\0")
+    dataset = qdist.import_data(folder, out=tmp_path / "data")
+    assert dataset.conditions[:, 0].tolist() == dataset.shots().tolist() == [2, 10]
+    assert "given twice" in refused("import", folder, folder / "run2.csv", "--out", tmp_path / "again")
+    (folder / "setup.md").write_text("notes")
+    assert "setup.md, or it is not that of" in refused("import", folder, "--out", tmp_path / "again")

@@ -166,6 +166,14 @@ def test_a_measured_map_is_read_the_right_way_up_and_its_integral_is_questioned(
     assert "far from 1 in the units given" in (dataset.path / "report.html").read_text()
 
 
+def test_cleaned_maps_are_drawn_and_no_picture_is_written_over(kerr, tmp_path, refused):
+    qdist.mitigate(maps=kerr, model="extrapolate", plot=tmp_path / "maps.svg")
+    assert (tmp_path / "maps.svg").read_text().count("cleaned") == 4
+    words = ["mitigate", kerr.path, "--model", "extrapolate", "--out", tmp_path / "maps.npz", "--plot"]
+    assert "--overwrite" in refused(*words, tmp_path / "maps.svg")
+    assert ".png, .svg or .pdf" in refused(*words, tmp_path / "maps.doc")
+
+
 def test_maps_and_records_are_not_mixed_up(kerr, lindblad, chains, quadim, refused, tmp_path):
     out = ["--out", tmp_path / "out.npz"]
     assert "holds Wigner maps" in refused("estimate", kerr.path, *out)
