@@ -4,6 +4,8 @@ No time here depends on the weights. The device is a GPU if there is one.
 """
 
 import math
+import sys
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -25,7 +27,7 @@ from qdist.training.optimizer import MuonAdamW
 
 DEVICE = default_device()
 MORE = 32 if DEVICE.type == "cuda" else 1
-PRODUCTS = "its products at the matrix rate"
+PRODUCTS, GPT2 = "its products", "GPT-2"
 
 
 def flops(work, causal):
@@ -50,8 +52,8 @@ def beside_its_products(name, work):
     return Row(name, PRODUCTS, count / matrix_rate(DEVICE), **in_python(finished, work, repeats=3)[0])
 
 
-def prepared(name, space, **settings):
-    _, chosen, training = resolve(space, 100_000, 100, name, {"model": settings})
+def prepared(name, space, train=None, **settings):
+    _, chosen, training = resolve(space, 100_000, 100, name, {"model": settings, "train": train or {}})
     return model_class(name, space)(space, chosen).to(DEVICE), training
 
 
@@ -93,15 +95,18 @@ def of_maps(name, points, **settings):
 
 def beside_gpt2(letters, sites):
     space = RecordSpace(vocabulary=Alphabet(letters=letters), geometry=Geometry(sites=sites, edges=chain_edges(sites)))
-    rows = list(of_records("transformer", space, f"{sites} of {len(letters)} letters", 512))
-    yield from rows
+    about = f"{sites} of {len(letters)} letters"
+    ours = {name: list(of_records(name, space, about, 512)) for name in ("transformer", "born")}
+    yield from (*ours["transformer"], ours["born"][0])
     if DEVICE.type == "cpu":
-        theirs = run_peer("transformers==5.27.1", "gpt2.py", [sites, len(letters), 128, 4, 4, 32, 512])
-        for row, seconds in zip(rows, theirs, strict=True):
-            yield Row("the same", "Hugging Face's GPT-2", seconds, row.python)
+        step, drawing = run_peer("transformers==5.27.1", "gpt2.py", [sites, len(letters), 128, 4, 4, 32, 512])
+        (plain,) = of_records("transformer", space, about, 0, train={"optimizer": "adamw"})
+        yield replace(plain, work=f"{plain.work}, with AdamW", beside=GPT2, theirs=step)
+        yield from (replace(drawn, beside=GPT2, theirs=drawing) for _, drawn in ours.values())
 
 
 def rows(folder):
+    print(f"the matrix rate is {matrix_rate(DEVICE) / 1e9:.0f} GFLOP/s", file=sys.stderr)
     chain = Recipe.of({"family": "heisenberg-chain", "sites": 90}).space
     lattice = Recipe.of({"family": "heisenberg-lattice", "rows": 4, "columns": 4, "povm": "tetrahedral"}).space
     yield from beside_gpt2("ACDEFGHIKLMNPQRSTVWY", 30)

@@ -21,6 +21,7 @@ from qdist.shards.reader import Dataset
 from qdist.shards.writer import ShardPlan, in_shards, plan_shards
 from qdist.spins.ground_state import plan
 from qdist.spins.recipe import Recipe
+from qdist.spins.simulator import Simulator
 
 
 def generate(
@@ -90,13 +91,7 @@ def _plan_records(recipe: Recipe, given: Conditions | None) -> Planned:
         # Enough shards to keep the workers evenly busy, and no more than a few thousand.
         max(4, len(conditions) * (1 + experiment.shots // 4096) // 2000),
     )
-    return conditions, plans, partial(_simulator, recipe, conditions), []
-
-
-def _simulator(recipe: Recipe, conditions: np.ndarray) -> ShotSource:
-    from qdist.spins.simulator import Simulator  # it brings torch, which only the actors need
-
-    return Simulator(recipe, conditions)
+    return conditions, plans, partial(Simulator, recipe, conditions), []
 
 
 def _plan_maps(recipe: MapRecipe, given: Conditions | None) -> Planned:

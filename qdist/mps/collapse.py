@@ -5,13 +5,18 @@
 into `drawn`, and returns the normalised vectors (D, 2, M) that remain.
 """
 
+from typing import TYPE_CHECKING
+
 import numpy as np
-import torch
 from numba import njit
-from torch import Tensor
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
-def collapse(opened: Tensor, bras: Tensor, uniform: Tensor, drawn: Tensor) -> Tensor:
+def collapse(opened: "Tensor", bras: "Tensor", uniform: "Tensor", drawn: "Tensor") -> "Tensor":
+    import torch
+
     amplitudes, pieces = torch.complex(opened[:, :, 0], opened[:, :, 1]), torch.complex(*bras)
     density = torch.einsum("sbm,tbm->stm", amplitudes, amplitudes.conj())
     probabilities = torch.einsum("rs,rt,stm->rm", pieces, pieces.conj(), density).real.clamp(min=0)
@@ -22,13 +27,9 @@ def collapse(opened: Tensor, bras: Tensor, uniform: Tensor, drawn: Tensor) -> Te
     return torch.stack([remaining.real, remaining.imag], 1)
 
 
-def collapse_on_cpu(opened: Tensor, bras: Tensor, uniform: Tensor, drawn: Tensor) -> Tensor:
-    """`collapse` in two passes over the amplitudes, where torch takes a dozen."""
-    return torch.from_numpy(_collapse(opened.numpy(), bras.numpy(), uniform.numpy(), drawn.numpy()))
-
-
 @njit(cache=True, fastmath=True, error_model="numpy")
-def _collapse(opened: np.ndarray, bras: np.ndarray, uniform: np.ndarray, drawn: np.ndarray) -> np.ndarray:
+def collapse_on_cpu(opened: np.ndarray, bras: np.ndarray, uniform: np.ndarray, drawn: np.ndarray) -> np.ndarray:
+    """`collapse` in two passes over the amplitudes, where torch takes a dozen."""
     physical, bond, _, shots = opened.shape
     pieces = bras.shape[1]
     probabilities = np.zeros((pieces, shots), np.float32)

@@ -7,21 +7,20 @@ outcome. An effect of higher rank is split into rank-one pieces, so that each sh
 from collections.abc import Iterable
 from functools import lru_cache
 from math import isqrt
+from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from qdist.mps.collapse import collapse, collapse_on_cpu
 from qdist.mps.state import Mps
 
-_SHOTS_AT_ONCE = {"cpu": 384, "cuda": 1 << 17}  # on a CPU the shots' vectors should stay in the cache
+_SHOTS_AT_ONCE, _SHOTS_ON_A_GPU = 384, 1 << 17  # on a CPU the shots' vectors should stay in the cache
 
 
 class MpsSampler:
-    def __init__(self, state: Mps, effects: Iterable[np.ndarray], device: torch.device | None = None) -> None:
+    def __init__(self, state: Mps, effects: Iterable[np.ndarray], device: Any = None) -> None:
         """`effects` is (L, K, d, d). A physical leg larger than d has the rest traced out."""
-        self.device = device or torch.device("cpu")
+        self.gpu = device if device and device.type == "cuda" else None  # without one, torch is not even imported
         self.mixture = len(state.tensors[0])
         self.weights = np.linalg.norm(state.tensors[0].reshape(self.mixture, -1), axis=1) ** 2
         self.sites = []
@@ -34,24 +33,27 @@ class MpsSampler:
 
     def __call__(self, shots: int, rng: np.random.Generator) -> np.ndarray:
         """Tokens (shots, L)."""
-        at_once = _SHOTS_AT_ONCE[self.device.type]
-        with torch.inference_mode(), torch.autocast(self.device.type, enabled=False):
-            return np.concatenate([self._draw(min(at_once, shots - done), rng) for done in range(0, shots, at_once)])
+        at_once = _SHOTS_ON_A_GPU if self.gpu else _SHOTS_AT_ONCE
+        return np.concatenate([self._draw(min(at_once, shots - done), rng) for done in range(0, shots, at_once)])
 
     def _draw(self, shots: int, rng: np.random.Generator) -> np.ndarray:
         start = np.zeros((self.mixture, 2, shots))
         start[rng.choice(self.mixture, shots, p=self.weights / self.weights.sum()), 0, np.arange(shots)] = 1
-        vectors = self._put(start)
-        uniform = self._put(rng.random((len(self.sites), shots), np.float32))
-        pieces = torch.empty(uniform.shape, dtype=torch.long, device=self.device)
-        step = collapse_on_cpu if self.device.type == "cpu" else collapse
+        vectors, uniform = self._put(start), self._put(rng.random((len(self.sites), shots), np.float32))
+        pieces, step = self._put(np.zeros(uniform.shape), np.int64), collapse if self.gpu else collapse_on_cpu
         for (matrix, bras, _), draws, drawn in zip(self.sites, uniform, pieces, strict=True):
-            opened = (matrix @ vectors.view(matrix.shape[1], -1)).view(bras.shape[2], -1, 2, shots)
+            opened = (matrix @ vectors.reshape(matrix.shape[1], -1)).reshape(bras.shape[2], -1, 2, shots)
             vectors = step(opened, bras, draws, drawn)
-        return np.stack([site[2][drawn] for site, drawn in zip(self.sites, pieces.cpu().numpy(), strict=True)], 1)
+        pieces = pieces.cpu().numpy() if self.gpu else pieces
+        return np.stack([site[2][drawn] for site, drawn in zip(self.sites, pieces, strict=True)], 1)
 
-    def _put(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(np.ascontiguousarray(array, np.float32)).to(self.device)
+    def _put(self, array: np.ndarray, dtype: type = np.float32) -> Any:
+        array = np.ascontiguousarray(array, dtype)
+        if not self.gpu:
+            return array
+        import torch
+
+        return torch.from_numpy(array).to(self.gpu)
 
 
 @lru_cache(maxsize=256)  # most sites and states share their effects

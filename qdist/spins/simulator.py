@@ -1,8 +1,9 @@
 """Shots and exact labels of a recipe's states."""
 
+import os
+
 import numpy as np
 
-from qdist.devices import default_device
 from qdist.errors import QdistError
 from qdist.mps.sampling import MpsSampler
 from qdist.schema import pairs
@@ -17,6 +18,11 @@ class Simulator:
     def __init__(self, recipe: Recipe, conditions: np.ndarray) -> None:
         self.recipe, self.conditions = recipe, conditions
         self._solved: int | None = None
+        self.device = None
+        if os.environ.get("CUDA_VISIBLE_DEVICES"):  # Ray names an actor's GPU there; only then is torch worth loading
+            from qdist.devices import default_device
+
+            self.device = default_device()
 
     def shots(self, condition: int, start: int, count: int) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """Records (count, L) of one condition from its shot `start` on, and the labels of its state."""
@@ -36,9 +42,7 @@ class Simulator:
         except QdistError as error:
             raise QdistError(f"condition {condition}: {error}") from None
         effects = experiment.noise.effects(space.povm, space.sites)
-        self._samplers = [
-            (sites, MpsSampler(part.state, effects[sites], default_device())) for sites, part in state.parts
-        ]
+        self._samplers = [(sites, MpsSampler(part.state, effects[sites], self.device)) for sites, part in state.parts]
         damping = experiment.noise.damping()
         paulis = state.pair_paulis() * np.outer(damping, damping)
         energy = state.energy

@@ -9,6 +9,7 @@ import torch
 
 from qdist.models.records.born.conditional import BornSettings, ConditionalBorn
 from qdist.models.records.born.sequences import SequenceBorn, SequenceSettings
+from qdist.models.records.chain_network import _Beliefs
 from qdist.mps.likelihood import pure_log_weights
 from qdist.mps.sparse_likelihood import sparse_log_weights
 from qdist.schema.alphabet import Alphabet
@@ -193,3 +194,9 @@ def test_the_trainable_embedding_is_a_povm():
     effects = MACHINES["trainable, d > K"]()[0]._effects().detach()
     torch.testing.assert_close(effects.sum(0), torch.eye(4, dtype=torch.complex64))
     assert torch.linalg.eigvalsh(effects).min() > -1e-6
+
+
+@pytest.mark.parametrize("sites", [1, 2, 7])
+def test_belief_propagations_own_gradient_equals_finite_differences(sites):
+    weights = torch.randn(sites, 3, dtype=torch.float64, generator=torch.Generator().manual_seed(0), requires_grad=True)
+    assert torch.autograd.gradcheck(_Beliefs.apply, weights)

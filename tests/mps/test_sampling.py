@@ -63,7 +63,6 @@ def test_the_compiled_step_equals_the_one_that_runs_on_a_gpu():
     generator = torch.Generator().manual_seed(0)
     opened, bras = torch.randn(4, 5, 2, 300, generator=generator), torch.randn(2, 7, 4, generator=generator)
     uniform, drawn = torch.rand(300, generator=generator), torch.empty(2, 300, dtype=torch.long)
-    torch.testing.assert_close(
-        collapse_on_cpu(opened, bras, uniform, drawn[0]), collapse(opened, bras, uniform, drawn[1])
-    )
+    compiled = collapse_on_cpu(*(tensor.numpy() for tensor in (opened, bras, uniform, drawn[0])))
+    torch.testing.assert_close(torch.from_numpy(compiled), collapse(opened, bras, uniform, drawn[1]))
     assert drawn[0].tolist() == drawn[1].tolist()

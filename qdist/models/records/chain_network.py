@@ -3,6 +3,9 @@
 Features are (E, 2, G, L, width): the chain as it is, and its mirror image. One set of weights reads both.
 """
 
+from itertools import pairwise
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -51,6 +54,28 @@ class Neighbours(nn.Module):
         return features + self.down(F.silu(self.up(near)))
 
 
+class _Beliefs(torch.autograd.Function):
+    """h_i = u_i − softplus(h_{i−1}) along the first axis. Autograd would record three small operations a site."""
+
+    @staticmethod
+    def forward(ctx: Any, weights: Tensor) -> Tensor:
+        fields = weights.clone(memory_format=torch.contiguous_format)
+        fields[0] = -30  # no bond lies before the first site
+        for previous, field in pairwise(fields.unbind()):
+            field -= F.softplus(previous)
+        ctx.save_for_backward(fields)
+        return fields
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> Tensor:
+        slopes = ctx.saved_tensors[0].sigmoid().unbind()
+        gradient = upstream.clone(memory_format=torch.contiguous_format)
+        for slope, (later, own) in zip(slopes[-2::-1], pairwise(gradient.unbind()[::-1]), strict=True):
+            own.addcmul_(slope, later, value=-1)
+        gradient[0] = 0
+        return gradient
+
+
 class Pairing(nn.Module):
     """Whether each site pairs to its left, to its right or not at all, at many energy scales at once.
 
@@ -69,11 +94,7 @@ class Pairing(nn.Module):
         self.output = Linear(members, 2 * channels, width, 2)
 
     def forward(self, features: Tensor, inputs: Tensor) -> Tensor:
-        weights = (self.direct(inputs) + self.learned(_normalised(features))).movedim(3, 0).contiguous().unbind()
-        fields = [torch.full_like(weights[0], -30)]
-        for weight in weights[1:]:
-            fields.append(weight - F.softplus(fields[-1]))
-        left = torch.stack(fields, 3)
+        left = _Beliefs.apply((self.direct(inputs) + self.learned(_normalised(features))).movedim(3, 0)).movedim(0, 3)
         total = F.softplus(torch.logaddexp(left, mirror(left)))
         paired = (left - total).exp()
         return features + self.output(torch.cat([paired - mirror(paired), 2 * (-total).exp()], -1))

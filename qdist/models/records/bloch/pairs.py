@@ -44,7 +44,7 @@ class ChainPairs(nn.Module):
         cost = F.softplus(cost + back_cost)
         middle = cost.cumsum(-1) - cost / 2
         passed = F.hardtanh(middle[..., :, None] - middle[..., None, :], -30, 0).exp()
-        pairs = passed * (self.sign * start)[..., :, None] * (self.sign * end)[..., None, :]
+        pairs = passed * ((self.sign * start)[..., :, None] @ (self.sign * end)[..., None, :])
         return (rightward + leftward)[..., : views.shape[-1]], pairs
 
 

@@ -93,9 +93,9 @@ class Distribution:
             rng.multinomial(shots, _normalised(evidence.member_log_probabilities())),
             bytes(evidence.record),
         )
-        drawn = rng.permutation(
-            np.concatenate([self._sampler(member, record)(n, rng) for member, n in enumerate(counts) if n])
-        )
+        with torch.autocast(self.device.type, enabled=False):
+            parts = [self._sampler(member, record)(n, rng) for member, n in enumerate(counts) if n]
+        drawn = rng.permutation(np.concatenate(parts))
         return self.space.alphabet.closed(drawn) if self.space.alphabet else drawn
 
     def check_sites(self, sites: Sequence[int]) -> None:
