@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from qdist.jobs.trial import trial
     from qdist.jobs.verify import verify
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "QdistError",
     "estimate",

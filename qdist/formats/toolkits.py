@@ -14,10 +14,11 @@ from qdist.formats.strings import counted, from_rows, strings_of
 from qdist.formats.tables import Rows
 
 
-def _opens_with(path: Path, *starts: str) -> bool:
+def _is_json(path: Path, *, of_lists: bool) -> bool:
+    """Any other .json counts as Qiskit's, whose reader then says what is wrong with it."""
     if not path.name.lower().removesuffix(".gz").endswith(".json") or not path.is_file():
         return False
-    return "".join(read_start(path).split()).startswith(starts)
+    return "".join(read_start(path).split()).startswith("[[") == of_lists
 
 
 def qiskit_rows(entries: Any, source: object, label: str = "basis") -> Iterator[Rows]:
@@ -63,7 +64,7 @@ def _binary(key: Any) -> str:
 
 class Qiskit(Format):
     def recognises(self, path: Path) -> bool:
-        return _opens_with(path, "[{", "{")
+        return _is_json(path, of_lists=False)
 
     def read(self, path: Path, hints: Hints) -> Records:
         return from_rows(qiskit_rows(read_json(path), path), hints, path)
@@ -94,7 +95,7 @@ def mitiq_rows(pair: Any, source: object) -> Iterator[Rows]:
 
 class Mitiq(Format):
     def recognises(self, path: Path) -> bool:
-        return _opens_with(path, "[[")
+        return _is_json(path, of_lists=True)
 
     def read(self, path: Path, hints: Hints) -> Records:
         return from_rows(mitiq_rows(read_json(path), path), hints, path)

@@ -109,7 +109,13 @@ def _read(
         files = describing.files_of(table, [file for file in files if file.resolve() != own])
         reader = format_named(name := name or recognise(files))
         parts = [reader.read(file, hints) for file in tqdm(files, desc="read", unit="file", delay=2)]
-        return name, pooled(concatenate(describing.joined(parts, table, chosen.columns), files))
+        data = concatenate(describing.joined(parts, table, chosen.columns), files)
+        if len(files) > 1 and not data.conditions.size and not chosen.merge:
+            raise QdistError(
+                "the table of conditions has no column of numbers, so its files would become one state; fill one in, "
+                "or set merge=true."
+            )
+        return name, pooled(data)
     name, data = read_files(files, name, hints)
     if conditions is not None and len(files) > 1:
         raise QdistError("conditions are joined to several files by name; give a table with a column 'file'.")

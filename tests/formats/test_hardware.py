@@ -267,3 +267,15 @@ def test_a_folder_stands_for_its_files_and_an_odd_one_among_them_is_named(tmp_pa
     assert "given twice" in refused("import", folder, folder / "run2.csv", "--out", tmp_path / "again")
     (folder / "setup.md").write_text("notes")
     assert "setup.md, or it is not that of" in refused("import", folder, "--out", tmp_path / "again")
+
+
+def test_files_whose_conditions_were_left_empty_do_not_become_one_state(tmp_path, refused):
+    for name in "ab":
+        (tmp_path / f"{name}.csv").write_text("basis,outcome,count\nZZ,01,5")
+    (table := tmp_path / "table.csv").write_text("file,h\na,\nb,")
+    assert "merge=true" in refused("import", tmp_path, "--conditions", table, "--out", tmp_path / "data")
+
+
+def test_json_in_a_markdown_fence_is_refused_as_no_json(tmp_path, refused):
+    (tmp_path / "counts.json").write_text('```json\n[{"basis": "Z", "counts": {"0": 1}}]\n```')
+    assert "line 1 is not JSON" in refused("import", tmp_path / "counts.json", "--out", tmp_path / "data")
