@@ -149,8 +149,9 @@ def training(folder, dataset, faults, rng, done):
         return (file := out / "checkpoint.safetensors").exists() and file.stat().st_mtime_ns
 
     for fault in faults:
-        progress, job = changes(saved), start()
-        if not job.after(progress, rng, 0.4):
+        job = start()
+        # Until this job has ranks, a new checkpoint is that of a killed job's ranks, which save as they leave.
+        if not (job.after(job.process.children, rng, 0) and job.after(changes(saved), rng, 0.4)):
             break
         ranks = job.process.children()
         if fault == "rank":
