@@ -15,7 +15,9 @@ from torch import Tensor
 
 _LANES = 64  # shots at a time; their vectors at one site stay in the first-level cache
 _RESCALE_EVERY = 4
-_jit = njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
+_jit = partial(njit, fastmath=True, nogil=True, error_model="numpy")
+_inlined = _jit(forceinline=True)
+"""A part that is called, and not inlined, rounds differently when fresh from the compiler than from its cache."""
 
 
 class Pattern(NamedTuple):
@@ -67,7 +69,7 @@ def _on_all_threads(
         return torch.from_numpy(np.concatenate(list(pool.map(contract, *shares))))
 
 
-@_jit
+@_jit(cache=True)
 def _contract(
     values: np.ndarray,
     starts: np.ndarray,
@@ -123,7 +125,7 @@ def _contract(
     return weights, gradient
 
 
-@_jit
+@_inlined
 def _norms(vectors: np.ndarray, rows: int, out: np.ndarray) -> None:
     out[:] = 1e-30
     for a in range(rows):
@@ -131,7 +133,7 @@ def _norms(vectors: np.ndarray, rows: int, out: np.ndarray) -> None:
             out[m] += vectors[a, m] ** 2 + vectors[a, _LANES + m] ** 2
 
 
-@_jit
+@_inlined
 def _open(bras: np.ndarray, vectors: np.ndarray, out: np.ndarray) -> None:
     """out[s, b] = bra[s] · vector[b]"""
     for s in range(2):
@@ -142,7 +144,7 @@ def _open(bras: np.ndarray, vectors: np.ndarray, out: np.ndarray) -> None:
                 out[row, m], out[row, _LANES + m] = x * u - y * v, x * v + y * u
 
 
-@_jit
+@_inlined
 def _close(bras: np.ndarray, pulled: np.ndarray, out: np.ndarray) -> None:
     """The adjoint of `_open`."""
     bond = len(out)
@@ -153,7 +155,7 @@ def _close(bras: np.ndarray, pulled: np.ndarray, out: np.ndarray) -> None:
             out[b, m], out[b, _LANES + m] = x * u + y * v + p * r + q * t, x * v - y * u + p * t - q * r
 
 
-@_jit
+@_inlined
 def _multiply(values: np.ndarray, starts: np.ndarray, columns: np.ndarray, opened: np.ndarray, out: np.ndarray) -> None:
     """Rows have a multiple of four entries, so that each pass over the shots does four products."""
     for a in range(len(out)):
@@ -165,7 +167,7 @@ def _multiply(values: np.ndarray, starts: np.ndarray, columns: np.ndarray, opene
                 out[a, m] += w * opened[i, m] + x * opened[j, m] + y * opened[k, m] + z * opened[h, m]
 
 
-@_jit
+@_inlined
 def _pull(
     values: np.ndarray,
     starts: np.ndarray,
