@@ -10,7 +10,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
+from itertools import chain
 from pathlib import Path
 from tokenize import TokenError
 from typing import IO, Any, BinaryIO
@@ -128,11 +128,18 @@ def read_start(path: Path) -> str:
 
 def text_lines(path: Path) -> Iterator[str]:
     """One at a time, for a file of any size."""
+    return chain.from_iterable(_runs_of_lines(path))
+
+
+def _runs_of_lines(path: Path) -> Iterator[list[str]]:
     with _text(path) as stream:
-        for number, line in enumerate(iter(partial(stream.readline, MAX_LINE), ""), 1):
-            if len(line) == MAX_LINE:
+        number = 0
+        while lines := io.StringIO(stream.read(1 << 15) + stream.readline(MAX_LINE)).readlines():
+            number += len(lines)
+            if len(lines[-1]) >= MAX_LINE:
+                yield lines[:-1]
                 raise QdistError(f"{path}, line {number} is longer than {MAX_LINE:,} characters; check its format.")
-            yield line
+            yield lines
 
 
 def read_json(path: Path) -> Any:

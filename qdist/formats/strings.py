@@ -48,7 +48,7 @@ def _decoded(cells: Sequence[str], sites: int, table: np.ndarray, what: str, whe
 
 def bits_of(cells: Sequence[str], sites: int, what: str, where: Callable[[int], str]) -> np.ndarray:
     """(M, L). Leading zeros that a spreadsheet took away are put back."""
-    if any(len(cell) != sites for cell in cells):
+    if set(map(len, cells)) - {sites}:
         cells = [_DRESSING.sub("", cell) for cell in cells]
         if sites > _SPREADSHEET_DIGITS and any(len(cell) < sites for cell in cells):
             tails = [(row, tail) for row, cell in enumerate(cells) if (tail := cell.lstrip("0")[_SPREADSHEET_DIGITS:])]

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -103,25 +104,32 @@ def read_table(path: Path, needed: Sequence[str]) -> Iterator[Rows]:
         kept[-1][0] + 1,
     )
 
-    def rows() -> Iterator[tuple[int, list[str]]]:
+    def is_row(cells: list[str], line: int) -> bool:
+        if not "".join(cells).strip(" ,;\t|") or cells[0].startswith(("# ", "##")):
+            return False
+        if len(cells) < width or "".join(cells[len(names) :]).strip():
+            raise QdistError(
+                f"{path}, line {line}: {len(cells)} cells where the header has {width}; mend or remove that line, and "
+                "write decimals with a point."
+            )
+        return True
+
+    found = False
+    while True:
+        some, lines = [], list[int]()
         try:
             for cells in reader:
-                if not "".join(cells).strip(" ,;\t|") or cells[0].startswith(("# ", "##")):
-                    continue
-                if len(cells) != width and (len(cells) < width or "".join(cells[len(names) :]).strip()):
-                    raise QdistError(
-                        f"{path}, line {first + reader.line_num}: {len(cells)} cells where the header has {width}; "
-                        "mend or remove that line, and write decimals with a point."
-                    )
-                yield first + reader.line_num, cells
+                if (len(cells) == width and cells[0][:1].isalnum()) or is_row(cells, first + reader.line_num):
+                    some.append(cells)
+                    lines.append(reader.line_num)
+                    if len(some) == _ROWS_AT_ONCE:
+                        break
         except csv.Error as error:
             raise QdistError(f"{path}, line {first + reader.line_num}: {error}; mend that line.") from None
-
-    stream, found = rows(), False
-    while some := list(islice(stream, _ROWS_AT_ONCE)):
-        found, lines = True, [number for number, _ in some]
-        columns: dict[str, Sequence[str]] = {name: [cells[place].strip() for _, cells in some] for place, name in kept}
-        yield Rows(columns, lambda row, lines=lines: f"{path}, line {lines[row]}")  # type: ignore[misc]
+        if not some:
+            break
+        found, columns = True, {name: list(map(str.strip, map(itemgetter(place), some))) for place, name in kept}
+        yield Rows(dict(columns), lambda row, lines=lines: f"{path}, line {first + lines[row]}")  # type: ignore[misc]
     if not found:
         raise QdistError(f"{path} has no rows below its header; check the file.")
 

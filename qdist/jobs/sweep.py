@@ -1,5 +1,6 @@
 """`qdist sweep`: a W&B sweep file, run on Ray with no account."""
 
+import os
 import time
 from functools import partial
 from pathlib import Path
@@ -55,7 +56,8 @@ def _plan(path: Path, changes: dict[str, Any]) -> SweepFile:
         raise QdistError(f"{path} has no table of parameters; add one, as in infra/sweeps.")
     if "dataset" in changes:
         parameters.pop("recipe", None)
-    content["parameters"] = dict(leaves(parameters)) | {key: {"value": value} for key, value in changes.items()}
+    fixed = {key: {"value": str(value) if isinstance(value, os.PathLike) else value} for key, value in changes.items()}
+    content["parameters"] = dict(leaves(parameters)) | fixed
     try:
         return check(SweepFile, content | {"parameters": list(content["parameters"].items())})
     except QdistError as error:

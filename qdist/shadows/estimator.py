@@ -107,11 +107,11 @@ class ShadowEstimator:
         """⟨σ_a^i σ_b^j⟩ (L, L, 4, 4) from a tally of all pairs; 0 where no shot tells."""
         sites, (i, j) = len(tally.singles), np.triu_indices(len(tally.singles), 1)
         singles = np.pad(
-            Moments.of(tally.singles, self.frame, np.arange(sites)).means()[:, 1:], ((0, 0), (1, 0)), constant_values=1
+            Moments.of(tally.singles, self.frame, np.arange(sites)).means[:, 1:], ((0, 0), (1, 0)), constant_values=1
         )
         paulis = np.einsum("ia,jb->ijab", singles, singles)
         if sites > 1:
-            paulis[i, j] = Moments.of(tally.tables[0], self.frame, np.column_stack([i, j])).means().reshape(-1, 4, 4)
+            paulis[i, j] = Moments.of(tally.tables[0], self.frame, np.column_stack([i, j])).means.reshape(-1, 4, 4)
             paulis[j, i] = paulis[i, j].swapaxes(1, 2)
         return paulis
 

@@ -54,11 +54,19 @@ class Moments:
         values = frame.values[np.zeros((1, size), int) if frame.doubt is None else places]
         flat = table.reshape(len(table), frame.weights.shape[1] ** size).astype(np.float64)
         weights = np.tile(frame.weights, (1, size, 1, 1))
-        return cls(frame, places, values, flat, *(_on_each_site(flat, m.mT) for m in (weights, values, values**2)))
+        count, total = (_on_each_site(flat, matrices.mT) for matrices in (weights, values))
+        squares = count if np.array_equal(values**2, weights) else _on_each_site(flat, values.mT**2)
+        return cls(frame, places, values, flat, count, total, squares)
 
+    @cached_property
     def means(self) -> np.ndarray:
         """⟨P⟩ (B, 4^k); 0 where no shot tells."""
-        return self.total / np.maximum(self.count, 1)
+        return self.total * self._each
+
+    @cached_property
+    def _each(self) -> np.ndarray:
+        """One shot's share of each mean."""
+        return 1 / np.maximum(self.count, 1)
 
     @cached_property
     def _unseen(self) -> np.ndarray:
@@ -67,7 +75,7 @@ class Moments:
 
     def mean(self, weights: np.ndarray) -> Valued:
         """Σ_P weights_P ⟨P⟩"""
-        return _where(self._known(weights, 1), np.vecdot(weights, self.means()), self._variance(weights))
+        return _where(self._known(weights, 1), _dot(weights, self.means), self._variance(weights))
 
     def purity(self, within: np.ndarray | None = None) -> Valued:
         """tr ρ² = 2^−k Σ_P ⟨P⟩², of a part if its `strings_within` are given. No shot is paired with itself."""
@@ -85,11 +93,10 @@ class Moments:
 
     def _sum_of_squares(self, weights: np.ndarray) -> Valued:
         """Σ_P weights_P ⟨P⟩², without bias."""
-        count = np.maximum(self.count, 2)
-        means = self.total / count
-        value = np.vecdot(weights, (self.total**2 - self.squares) / (count * (count - 1)))
-        noise = (weights * ((self.squares / count - means**2) / count + self._unseen))[:, 1:]
-        second_order = 2 * np.vecdot(noise, noise)
+        means, each = self.means, self._each
+        value = _dot(weights, (self.total**2 - self.squares) * each / np.maximum(self.count - 1, 1))
+        noise = (weights * ((self.squares * each - means**2) * each + self._unseen))[:, 1:]
+        second_order = 2 * _dot(noise, noise)
         gradient = 2 * weights * means
         gradient[:, 0] = 0
         # The first-order term, taken at the noisy means, holds the second-order term twice over.
@@ -97,20 +104,21 @@ class Moments:
         return _where(self._known(weights, 2), value, variance)
 
     def _known(self, weights: np.ndarray, fewest: int) -> np.ndarray:
-        return np.vecdot(np.abs(weights), self.count < fewest) == 0
+        if self.count.min(initial=fewest) >= fewest:
+            return np.ones(len(self.count), bool)
+        return ((self.count >= fewest) | (weights == 0)).all(-1)
 
     def _variance(self, weights: np.ndarray) -> np.ndarray:
         """Var Σ_P weights_P ⟨P⟩, with the covariance of strings that share shots, and the calibration's part."""
-        count, size = np.maximum(self.count, 1), self.sites.shape[1]
-        share = weights / count
+        count, size, share = self.count, self.sites.shape[1], weights * self._each
         influence = _on_each_site(share, self.values)
-        influence -= _on_each_site(share * self.total / count, np.tile(self.frame.weights, (1, size, 1, 1)))
-        variance = np.vecdot(self.table, np.square(influence, out=influence)) + np.vecdot(weights**2, self._unseen)
+        influence -= _on_each_site(share * self.means, np.tile(self.frame.weights, (1, size, 1, 1)))
+        variance = _dot(self.table, np.square(influence, out=influence)) + _dot(weights**2, self._unseen)
         if self.frame.doubt is None:
             return variance
         for place in range(size):
             shape = (len(count), 4**place, 4, 4 ** (size - 1 - place))
-            means, used = self.means().reshape(shape), np.broadcast_to(weights, count.shape).reshape(shape)[:, :, 1:]
+            means, used = self.means.reshape(shape), np.broadcast_to(weights, count.shape).reshape(shape)[:, :, 1:]
             whole, rest = ((used * part).sum((1, 2, 3)) for part in (means[:, :, 1:], means[:, :, :1]))
             variance += calibration_variance(self.frame.doubt[self.sites[:, place]], whole, rest)
         return variance
@@ -129,6 +137,11 @@ def renyi2(purity: np.ndarray, error: np.ndarray, sites: int) -> Valued:
     """
     lowest = 0.5**sites
     return -np.log(np.maximum(purity, lowest / 2)), error / np.maximum(purity, lowest)
+
+
+def _dot(weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Of each row (B, n) with its own weights, or with those (n,) of all."""
+    return rows @ weights if weights.ndim == 1 else np.einsum("bn,bn->b", weights, rows)
 
 
 def _where(known: np.ndarray, value: np.ndarray, variance: np.ndarray) -> Valued:

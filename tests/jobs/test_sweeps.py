@@ -18,11 +18,7 @@ SHORT = {"train": {"steps": 3, "batch": 64}}
 
 
 def test_a_shipped_sweep_runs_two_trials_at_once_up_to_its_cap(chains, tmp_path, capsys):
-    arguments = {
-        "out": tmp_path / "sweep",
-        "workers": 2,
-        "settings": SHORT | {"dataset": str(chains.path), "run_cap": 3},
-    }
+    arguments = {"out": tmp_path / "sweep", "workers": 2, "settings": SHORT | {"dataset": chains.path, "run_cap": 3}}
     report = qdist.sweep(INFRA / "sweeps" / "quadim.yaml", **arguments)
     assert capsys.readouterr().out == ""
     trials = [Run.open(tmp_path / "sweep" / "trials" / name) for name in report.models]

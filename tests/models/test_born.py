@@ -1,5 +1,8 @@
 """Both machines against brute force: every record is enumerated, from a density matrix built here."""
 
+import os
+import subprocess
+import sys
 from functools import reduce
 from itertools import product
 
@@ -200,3 +203,20 @@ def test_the_trainable_embedding_is_a_povm():
 def test_belief_propagations_own_gradient_equals_finite_differences(sites):
     weights = torch.randn(sites, 3, dtype=torch.float64, generator=torch.Generator().manual_seed(0), requires_grad=True)
     assert torch.autograd.gradcheck(_Beliefs.apply, weights)
+
+
+def test_the_compiled_gradient_has_the_same_bits_fresh_from_the_compiler_and_from_its_cache(tmp_path):
+    code = """if True:
+        import torch
+        from qdist.models.records.born.symmetric import SymmetricTensors
+        from qdist.mps.sparse_likelihood import sparse_log_weights
+
+        torch.manual_seed(0)
+        head, bras = SymmetricTensors(8, 2, 4, 16, False), torch.randn(8, 6, 2, dtype=torch.complex64)
+        values = head.values(head(torch.randn(2, 2, 1, 8, 4)))
+        weights = sparse_log_weights(values, head.pattern, bras, torch.randint(6, (2, 64, 8)), 1)
+        print(torch.autograd.grad(weights.sum(), values)[0].tolist())
+    """
+    variables = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    fresh, cached = (subprocess.check_output([sys.executable, "-c", code], env=variables) for _ in range(2))
+    assert fresh == cached

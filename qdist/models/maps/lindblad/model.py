@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from pydantic import Field
+from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from qdist.bosons.operators import evolution, hamiltonian_matrix, to_densities, to_vectors
@@ -22,6 +23,7 @@ from qdist.settings import Overrides, Settings
 _MOST_PAIRS = 120
 _PATTERNS = 8
 _MOST_LOSS = 30  # κt; nothing of the state is left long before
+_ONE_THREAD = threadpool_limits.wrap(1, "blas")  # NumPy's and SciPy's threads, taking turns, get in each other's way
 
 
 class LindbladSettings(Settings):
@@ -72,6 +74,7 @@ class Lindblad(MapModel):
         earliest = rows[time[rows] == time[rows].min()][: _MOST_PAIRS // 3]
         return np.isin(np.arange(len(tau)), [*earliest, *rows[:: len(rows) // _MOST_PAIRS | 1]])
 
+    @_ONE_THREAD
     def fit(self, pairs: Fiducials, held: Fiducials) -> tuple[float, float]:
         levels = self.settings.levels
         evidence, checks = Evidence.of(pairs, levels), Evidence.of(held, levels)
@@ -89,6 +92,7 @@ class Lindblad(MapModel):
         self.family[:] = torch.view_as_real(torch.from_numpy(common_ket(evidence.earliest().states)))
         return evidence.misfit(channel), float(self.misfit)
 
+    @_ONE_THREAD
     def mitigate(self, maps: Maps) -> Cleaned:
         if maps.time.max() * maps.space.rates[0] > _MOST_LOSS:
             raise QdistError(f"rate × time is above {_MOST_LOSS}, where no state is left; check the units of both.")
