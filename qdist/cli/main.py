@@ -1,5 +1,7 @@
 """From words to a call of one job, and from its outcome to an exit status."""
 
+import atexit
+import gc
 import os
 import re
 import signal
@@ -23,6 +25,10 @@ def main(arguments: Sequence[str] | None = None, complete: Complete | None = Non
     words = list(sys.argv[1:] if arguments is None else arguments)
     # Being told to stop cleans up as Ctrl-C does.
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # The libraries' many objects live to the end, and searching them for cycles slows both start and exit.
+    thresholds = gc.get_threshold()
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         if not words or words[0].startswith("-"):
             main_parser().parse_args(words or ["--help"])
@@ -35,6 +41,7 @@ def main(arguments: Sequence[str] | None = None, complete: Complete | None = Non
         return _fail("interrupted; repeat the command to go on.", 130)
     finally:
         signal.signal(signal.SIGTERM, before)
+        gc.set_threshold(*thresholds)
     if _speaks():
         print(outcome)
     return 0

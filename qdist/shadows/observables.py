@@ -1,10 +1,14 @@
 """Weighted sums of Pauli strings of any length, from sums over the shots."""
 
+from functools import reduce
+
 import numpy as np
 
 from qdist.schema.pauli import PauliSum
 from qdist.shadows.frames import Frame
 from qdist.shadows.moments import calibration_variance, unseen_variance
+
+_AT_ONCE = 4096  # shots; each takes two numbers for each term
 
 
 def observable_sums(symbols: np.ndarray, observable: PauliSum, frame: Frame) -> np.ndarray:
@@ -12,6 +16,11 @@ def observable_sums(symbols: np.ndarray, observable: PauliSum, frame: Frame) -> 
 
     With a readout correction there follows, for each factor of each term, that term's sum without the factor.
     """
+    runs = np.split(symbols, range(_AT_ONCE, len(symbols), _AT_ONCE))
+    return reduce(np.add, (_sums(run, observable, frame) for run in runs))
+
+
+def _sums(symbols: np.ndarray, observable: PauliSum, frame: Frame) -> np.ndarray:
     columns, without = np.ones((2, len(observable.terms), len(symbols))), []
     for term, (_, string) in enumerate(observable.terms):
         factors = [frame.values[site, axis, symbols[:, site]] for site, axis in string]
