@@ -58,6 +58,9 @@ def search(
             def on_trial_complete(self, *_: Any, **__: Any) -> None:
                 bar.update()
 
+            def __reduce__(self) -> Any:  # Tune stores its callbacks, and a bar cannot be stored
+                return tune.Callback, ()
+
         stop = tune.RunConfig(storage_path=str(scratch), verbose=0, failure_config=retries, callbacks=[Progress()])
         quiet = {
             "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
