@@ -1,5 +1,6 @@
 """A row of the speed table, and the ways to fill one."""
 
+import ctypes
 import os
 import subprocess
 import sys
@@ -39,6 +40,7 @@ def figure(value):
 
 def in_python(work, *arguments, repeats=1, **keywords):
     """The least seconds and the process's peak memory, as fields of a `Row`; and the result."""
+    ctypes.CDLL(None).malloc_trim(0)  # of what earlier rows freed
     Path("/proc/self/clear_refs").write_text("5")
     seconds, result = min((timed(work, *arguments, **keywords) for _ in range(repeats)), key=lambda pair: pair[0])
     peak = Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]

@@ -15,6 +15,7 @@ def pure_log_weights(tensors: Tensor, bras: Tensor, records: Tensor, mixture: in
     """log ⟨ψ|E|ψ⟩ (B, S) for rank-one effects E_k = |e_k⟩⟨e_k|, given as `bras` (L, K, d). It costs D² a site.
 
     A site with a token of K or more is skipped. That is exact for the leftmost sites where they are isometries.
+    Records (1, S, L) are those of every state.
     """
     states, sites, bond, physical, _ = tensors.shape
     vectors = bras.new_zeros(states, 1, bond, records.shape[1])
@@ -22,10 +23,16 @@ def pure_log_weights(tensors: Tensor, bras: Tensor, records: Tensor, mixture: in
     skipped = (records >= bras.shape[1]).permute(2, 0, 1)[:, :, None, None]
     chosen = bras[torch.arange(sites, device=records.device), records.clamp(max=bras.shape[1] - 1)]
     chosen = chosen.permute(2, 0, 3, 1).contiguous()[:, :, :, None]
-    matrices, skips = tensors.flatten(-2).to(bras.dtype).unbind(1), skipped.flatten(1).any(1).tolist()
+    bras_first = physical > bond  # the order whose intermediate is the smaller
+    matrices = (tensors.transpose(3, 4).flatten(2, 3) if bras_first else tensors.flatten(-2)).to(bras.dtype).unbind(1)
+    skips = skipped.flatten(1).any(1).tolist()
     total = torch.zeros((), device=records.device)
     for site in reversed(range(sites)):
-        moved = (matrices[site] @ (chosen[site] * vectors).view(states, physical * bond, -1))[:, None]
+        if bras_first:
+            measured = matrices[site] @ chosen[site][:, :, 0].squeeze(0)
+            moved = (measured.view(states, bond, bond, -1) * vectors).sum(2)[:, None]
+        else:
+            moved = (matrices[site] @ (chosen[site] * vectors).view(states, physical * bond, -1))[:, None]
         vectors = torch.where(skipped[site], vectors, moved) if skips[site] else moved
         if site % 2:
             scale = _squares(vectors.detach()).sum(2, keepdim=True).clamp(min=1e-30)

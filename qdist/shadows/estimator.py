@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 
 from qdist.errors import QdistError
 from qdist.schema.pauli import spell
-from qdist.schema.povm import MISSING
 from qdist.schema.space import RecordSpace
 from qdist.shadows.counting import pair_counts
 from qdist.shadows.frames import Estimator, Frame, make_frame
@@ -83,7 +82,7 @@ class ShadowEstimator:
     def tally(self, records: np.ndarray) -> Tally:
         """The statistics of shots (M, L)."""
         kinds = self.space.tokens + 1
-        symbols = np.where(records == MISSING, np.uint8(kinds - 1), records)
+        symbols = np.minimum(records, np.uint8(kinds - 1))  # the missing token becomes the last
         if self.properties.all_pairs and self.space.sites > 1:
             pairs = pair_counts(symbols, kinds)
             singles = np.concatenate([pairs[:1].sum(2), pairs[: self.space.sites - 1].sum(1)])

@@ -141,7 +141,7 @@ class SequenceBorn(BornMachine):
             digits = number[:, None] // tokens ** (holes.cumsum(1) - 1).clamp(min=0) % tokens
             completed = torch.where(holes, digits, records[light][owner])
             bras = torch.eye(tokens, dtype=tensors.dtype, device=records.device).expand(sites, -1, -1)
-            weights = pure_log_weights(tensors, bras, completed.expand(members, -1, -1), bond)
+            weights = pure_log_weights(tensors, bras, completed[None], bond)
             table = weights.new_full((members, len(counts), int(counts.max())), -torch.inf)
             table[:, owner, number] = weights
             found[:, light] = table.logsumexp(2)
