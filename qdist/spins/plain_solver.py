@@ -29,9 +29,11 @@ def attempts(hamiltonian: PauliSum, sites: int) -> Iterator[Solution]:
     for effort in _ROUGH:
         first.sweep(effort), second.sweep(effort)
     for level in range(3):
-        last, change = _settle(first, Effort(64 << level, 1e-12 / 30**level, 1e-6 / 30**level, 4 << level), 0.1)
+        last, change = _settle(
+            first, Effort(64 << level, 1e-12 / 300**level, 1e-6 / 100**level, 4 << 2 * level), 0.1 ** (1 + 2 * level)
+        )
         # The second start is only a witness, and needs less precision.
-        _settle(second, Effort(48 << level, 1e-10 / 100**level, 1e-5 / 100**level, 4 << level), 0.1**level)
+        _settle(second, Effort(48 << level, 1e-10 / 3000**level, 1e-5 / 300**level, 4 << 2 * level), 0.003**level)
         states = first.mps(), second.mps()
         paulis, others = (_symmetrised_paulis(state.pair_paulis(), flips) for state in states)
         energy = sum(weight * states[0].expectation(string) for weight, string in hamiltonian.terms)
