@@ -6,6 +6,7 @@ states, which hold every way to pair its weakly bound spins.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -86,6 +87,19 @@ class Dmrg(ABC):
                 guess = self.move_centre(self.state, mine[-1], other)
         self.side = 1 - self.side
         return Sweep(min(energies) * self.unit, max(discarded))
+
+    def settle(
+        self, effort: Effort, trips: int, limit: Callable[[Sweep], float], discarded: float
+    ) -> tuple[Sweep, float]:
+        """Sweep there and back until the energy a site changes by less than the `limit`, or far more than `discarded`
+        is lost, which no sweep would mend. Gives the last sweep and that change.
+        """
+        for _ in range(trips):
+            there, back = self.sweep(effort), self.sweep(effort)
+            change = abs(there.energy - back.energy) / (self.unit * self.sites)
+            if change < limit(back) or back.discarded_weight > 10 * discarded:
+                break
+        return back, change
 
     def step(self, side: int, other: Any, guess: np.ndarray | None, effort: Effort) -> tuple[float, float]:
         """Solve the last block of `side` with `other`, and grow it. Gives the energy and the discarded weight."""

@@ -47,13 +47,7 @@ def attempts(hamiltonian: PauliSum, sites: int) -> Iterator[Solution]:
 
 
 def _settle(dmrg: PlainDmrg, effort: Effort, share: float) -> tuple[Sweep, float]:
-    """The last sweep, and by how much it changed the energy a site."""
-    for _ in range(_ROUND_TRIPS):
-        there, back = dmrg.sweep(effort), dmrg.sweep(effort)
-        change = abs(there.energy - back.energy) / (dmrg.unit * dmrg.sites)
-        if change < share * _SETTLED or back.discarded_weight > 10 * _SETTLED:
-            break
-    return back, change
+    return dmrg.settle(effort, _ROUND_TRIPS, lambda _: share * _SETTLED, _SETTLED)
 
 
 def _symmetrised(state: Mps, axes: list[int]) -> Mps:

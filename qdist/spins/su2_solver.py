@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from qdist.schema.pairs import isotropic_paulis
-from qdist.spins.dmrg import Effort
+from qdist.spins.dmrg import Effort, Sweep
 from qdist.spins.solution import Solution
 from qdist.spins.structure import cut_width, ground_spin
 from qdist.spins.su2_dmrg import Su2Dmrg
@@ -54,21 +54,20 @@ def _attempts_at(couplings: np.ndarray, spin: int) -> Iterator[Solution]:
     else:
         efforts = [Effort(256 << n, 1e-11, 1e-5 / 10**n, 12) for n in range(3)]
         settled, discarded = 1e-7, 1e-6
+
+    def limit(sweep: Sweep) -> float:
+        """Truncation alone makes the two directions differ by about the discarded weight."""
+        return settled + sweep.discarded_weight
+
     for effort in efforts:
-        for _ in range(_ROUND_TRIPS):
-            there, back = dmrg.sweep(effort), dmrg.sweep(effort)
-            change = abs(there.energy - back.energy) / (dmrg.unit * sites)
-            # Truncation alone makes the two directions differ by about the discarded weight.
-            limit = settled + back.discarded_weight
-            if change < limit or back.discarded_weight > 10 * discarded:
-                break
+        back, change = dmrg.settle(effort, _ROUND_TRIPS, limit, discarded)
         state = dmrg.mps().truncated(_LABELLED_WEIGHT)
         correlation = state.correlations()
         energy = 1.5 * (couplings * correlation).sum()
         # Σ_ij σ_i·σ_j = 4 S(S + 1), and in a singlet each row of C sums to zero by itself.
         sum_rule = abs(3 * correlation.sum() - spin * (spin + 2)) if spin else np.abs(correlation.sum(1)).max()
         checks = {
-            "energy change a site in the last sweep": (change, limit),
+            "energy change a site in the last sweep": (change, limit(back)),
             "discarded weight": (back.discarded_weight, discarded),
             "energy of the state less the solver's": (abs(energy - back.energy) / (dmrg.unit * sites), 100 * discarded),
             "total-spin sum rule": (sum_rule, 1e-6),
