@@ -12,7 +12,8 @@ from qdist.schema.maps import MapSpace
 from qdist.schema.space import RecordSpace
 from qdist.settings import Settings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 1 is the same without jobs, units of conditions, and the newer kinds of readout."""
 MANIFEST = "manifest.json"
 CONDITIONS = "conditions.npy"
 
@@ -61,6 +62,8 @@ class Manifest(Settings):
     shards: tuple[Shard, ...]
     notes: tuple[str, ...] = ()
     """What its maker should know of it."""
+    jobs: dict[int, tuple[int, ...]] = Field({}, exclude_if=lambda jobs: not jobs)
+    """For each condition that was measured in several jobs, the number of each job's first shot."""
 
 
 def labels_path(folder: Path, shard_name: str) -> Path:

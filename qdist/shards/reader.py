@@ -87,6 +87,10 @@ class Dataset:
                 counts[block.condition] += block.shots
         return counts
 
+    def jobs(self, condition: int) -> np.ndarray:
+        """The number of the first shot of each job that measured this state. A machine may drift between them."""
+        return np.array(self.manifest.jobs.get(condition, (0,)))
+
     def blocks(self, split: Split | None = None) -> Iterator[tuple[Block, np.ndarray]]:
         """Each block with its records (M, L), one shard in memory at a time."""
         for shard in self.shards(split):

@@ -100,6 +100,7 @@ def write_dataset(
     recipe: dict[str, Any],
     seed: int | None,
     notes: Sequence[str] = (),
+    jobs: Sequence[np.ndarray] = (),
 ) -> Dataset:
     """Have `write` make the shards that are missing or damaged, then write the manifest last."""
     shards = {shard.name: shard for shard in _claimed_shards(folder) if not damage(folder, shard, labels=True)}
@@ -109,6 +110,7 @@ def write_dataset(
     manifest = Manifest(
         kind="maps" if isinstance(space, MapSpace) else "records",
         notes=tuple(notes),
+        jobs={condition: tuple(starts.tolist()) for condition, starts in enumerate(jobs) if len(starts) > 1},
         origin=origin,
         recipe=recipe,
         seed=seed,
