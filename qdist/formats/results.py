@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Any, Literal
 
 import numpy as np
@@ -43,10 +44,10 @@ class Results(NamedArrays):
 
     def rows(self) -> Iterator[tuple[int, str, str, float, float]]:
         """(condition, property, what it is of, value, error), with each pair once."""
+        labels = self.properties.labels()
         for name in self.names():
-            labels = self._labels(name)
             for condition, (values, errors) in enumerate(zip(self[name], self[f"{name}_error"], strict=True)):
-                for index, label in labels:
+                for index, label in self._labels(name, labels):
                     yield condition, name, label, float(values[index]), float(errors[index])
 
     def about(self) -> dict[str, Any]:
@@ -55,7 +56,7 @@ class Results(NamedArrays):
         return {
             "conditions": self.conditions,
             "condition_names": np.array(self.condition_names, str),
-            **{key: [label for _, label in self._labels(name)] for name, key in listed.items() if name in self},
+            **{listed[name]: labels for name, labels in self.properties.labels().items() if name in listed},
             "error_kind": self.error_kind,
             "notes": np.array(self.notes, str),
         }
@@ -86,13 +87,14 @@ class Results(NamedArrays):
             lines.append(f"{unknown:,} values are NaN: too few shots measured the bases that they need")
         return "\n".join([*lines, f"error bars: {_MEANING[self.error_kind]}", *self.notes])
 
-    def _labels(self, name: str) -> list[tuple[Any, str]]:
-        if not self.properties.all_pairs:
-            return list(enumerate(self.properties.labels()[name]))
+    def _labels(self, name: str, named: dict[str, list[str]]) -> Iterator[tuple[Any, str]]:
+        """Each value's index and label. Those of pairs are many, and are made as they are needed."""
+        if name in named:
+            return enumerate(named[name])
         sites = range(self[name].shape[1])
         if self[name].ndim == 2:
-            return [(i, str(i)) for i in sites]
-        return [((i, j), f"{i} {j}") for i in sites for j in sites[i + 1 :]]
+            return ((i, str(i)) for i in sites)
+        return (((i, j), f"{i} {j}") for i, j in combinations(sites, 2))
 
 
 def spoken(name: str, label: str) -> str:

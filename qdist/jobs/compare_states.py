@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from qdist.jobs.drawing import DrawSettings
-from qdist.jobs.estimate import each_state, shadows_of
 from qdist.jobs.prediction import make_prediction
+from qdist.jobs.state_shots import each_state, shadows_of
 from qdist.reports.comparison import Comparison, ModelResult
 from qdist.reports.consistency import against_shots, verdict
 from qdist.reports.metrics import accuracy, error_budget, pairs, references, rms

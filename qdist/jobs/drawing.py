@@ -1,6 +1,6 @@
 """Drawing a trained model's samples, and streaming them into the estimator."""
 
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from functools import partial
 from itertools import pairwise
@@ -12,10 +12,12 @@ from tqdm.auto import tqdm
 
 from qdist.errors import QdistError
 from qdist.pool import Needs, map_on_pool
+from qdist.schema.povm import MISSING
 from qdist.seeds import Stream, stream
 from qdist.settings import Settings
-from qdist.shadows.estimator import ShadowEstimator, Tally
+from qdist.shadows.estimator import ShadowEstimator
 from qdist.shadows.properties import Estimates, Properties
+from qdist.shadows.tally import Tally
 from qdist.shards.manifest import Block
 from qdist.shards.writer import BLOCK_SHOTS, MAX_SHOTS
 from qdist.training.runs import WEIGHTS, Run
@@ -25,6 +27,8 @@ T = TypeVar("T")
 
 _SMALL_JOB_TOKENS = 2_000_000
 """Fewer than this are drawn sooner than a cluster starts."""
+_KEPT_TOKENS = 1 << 26
+"""A condition's first samples, up to this size, are kept to show how the terms of an observable covary."""
 
 
 class DrawSettings(Settings):
@@ -62,13 +66,22 @@ class ModelShots:
         self.template, self.order = template, order
 
     def shots(self, condition: int, start: int, count: int) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """Raw shots, which are misread and lost as the machine's are."""
+        rng, readout = stream(self.seed, Stream.SAMPLES, condition, start), self.model.space.readout
+        records = self._complete_shots(self.rows[condition], count, rng)
+        if readout and readout.is_lossy:
+            lossy = readout.with_loss(records, rng)
+            records = lossy if self.template is None else np.where(self.template == MISSING, lossy, records)
+        return records, {}
+
+    def _complete_shots(self, row: Any, count: int, rng: np.random.Generator) -> np.ndarray:
         import torch
 
         from qdist.devices import precision
 
-        rng, row, space = stream(self.seed, Stream.SAMPLES, condition, start), self.rows[condition], self.model.space
+        space = self.model.space
         if self.template is not None or self.order:
-            return self.model.distribution(row).sample(count, rng, self.template, self.order), {}
+            return self.model.distribution(row).sample(count, rng, self.template, self.order)
         with torch.inference_mode(), precision(self.device, self.bfloat16):
             drawn = self.model.sample(row, count, torch.Generator(self.device).manual_seed(int(rng.integers(1 << 62))))
         if drawn.shape != (count, space.sites):
@@ -76,7 +89,7 @@ class ModelShots:
                 f"the model's sample() returned shape {tuple(drawn.shape)}; it must return (shots, sites)."
             )
         records = space.check_records(drawn.cpu().numpy(), "the model's sample")
-        return (space.alphabet.closed(records) if space.alphabet else records), {}
+        return space.alphabet.closed(records) if space.alphabet else records
 
     def read_out(self, condition: int, properties: Properties) -> Estimates:
         import torch
@@ -95,7 +108,7 @@ def sampled_estimates(
 ) -> list[list[Estimates]]:
     """For each condition, the estimates from its first n samples, for each n of its rising `sizes`.
 
-    Samples are tallied where they are drawn and never stored, so memory does not grow with their number.
+    Samples are tallied where they are drawn, and few if any are kept, so memory does not grow with their number.
     """
     total = sum(row[-1] for row in sizes)
     if total > MAX_SHOTS:
@@ -104,10 +117,15 @@ def sampled_estimates(
     tallies = work_on_blocks(run, conditions, settings, partial(_tally, estimator), blocks, workers)
     found: list[list[Estimates]] = [[] for _ in sizes]
     with closing(tallies), tqdm(desc="sample", total=total, unit="shot", unit_scale=True, delay=1, smoothing=0) as bar:
-        for block, tally in _running_sums(blocks, tallies):
+        for block, (tally, records) in zip(blocks, tallies, strict=True):
+            if block.start == 0:
+                running, kept = tally, [records]
+            else:
+                running = running + tally
+                kept += [records] if len(records) else []
             bar.update(block.shots)
-            if tally.shots in sizes[block.condition]:
-                found[block.condition].append(estimator.finish(tally))
+            if running.shots in sizes[block.condition]:
+                found[block.condition].append(estimator.finish(running, kept))
     return found
 
 
@@ -150,12 +168,8 @@ def needs_of(run: Run) -> Needs:
     return Needs(reads=(run.path / WEIGHTS,), classes=(run.config.model_name,))
 
 
-def _running_sums(blocks: list[Block], tallies: Iterator[Tally]) -> Iterator[tuple[Block, Tally]]:
-    total = None
-    for block, tally in zip(blocks, tallies, strict=True):
-        total = total + tally if total and block.start else tally
-        yield block, total
-
-
-def _tally(estimator: ShadowEstimator, source: ModelShots, block: Block) -> Tally:
-    return estimator.tally(source.shots(block.condition, block.start, block.shots)[0])
+def _tally(estimator: ShadowEstimator, source: ModelShots, block: Block) -> tuple[Tally, np.ndarray]:
+    """With the block's records, if they are to be kept."""
+    records = source.shots(block.condition, block.start, block.shots)[0]
+    is_kept = estimator.terms.covary and block.start * records.shape[1] < _KEPT_TOKENS
+    return estimator.tally(records), records if is_kept else records[:0].copy()

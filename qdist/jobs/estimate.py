@@ -3,38 +3,39 @@
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from pydantic import Field
-from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
-from qdist.environment import usable_threads
 from qdist.formats.results import Results
 from qdist.jobs.outputs import PathLike
 from qdist.jobs.requests import Observables, Parts, Subsystems, requested, results_file
+from qdist.jobs.state_shots import StateShots, as_rows, shadows_of, shots_by_state
+from qdist.seeds import Stream, stream
 from qdist.settings import Overrides, Settings, check
-from qdist.shadows import groups
-from qdist.shadows.estimator import ShadowEstimator, Tally, require_uniform_bases
+from qdist.shadows import drift, groups, order
+from qdist.shadows.estimator import ShadowEstimator
 from qdist.shadows.frames import Estimator
-from qdist.shadows.properties import Estimates, stack
-from qdist.shadows.streaming import Totals
-from qdist.shards.manifest import Shard, Split
+from qdist.shadows.properties import Estimates
+from qdist.shadows.refusals import require_room, require_uniform_bases
 from qdist.shards.reader import Dataset
 
-_PAIRS_AT_ONCE = 500_000  # over all threads; each takes a few kB
+_FORMATS_OF_COUNTS = ("counts", "qiskit")
+_SHOTS_GLANCED_AT = 256
+_DRIFTED = (
+    "the machine drifted: its jobs scatter more than their shots allow, so the error bars come from the scatter "
+    "between jobs"
+)
 
 
 class EstimateSettings(Settings):
     estimator: Estimator = "matching"
     """For Pauli records: average over the shots that match, or invert the channel (the QuaDiM paper's Eq. 9)."""
     median_of_means: int = Field(1, ge=1, le=1000)
-    """Into how many runs to cut each state's shots, in their order."""
+    """Into how many groups to divide each state's shots."""
 
 
 def estimate(
@@ -62,72 +63,91 @@ def estimate(
         data = Dataset.open(dataset)
         properties = requested(observables, subsystems, mutual, densities, fidelities, data.space.sites)
         estimator, path = ShadowEstimator(data.space, properties, chosen.estimator), results_file(out, overwrite)
-        inverts = chosen.estimator == "inverse" and data.space.is_pauli
-        shared = inverts and groups.shares_settings(next(data.blocks())[1])
-        if shared or chosen.median_of_means > 1:
-            estimates = _by_groups(data, estimator, chosen.median_of_means, shared)
-        else:
-            estimates = shadows_of(data, estimator)
-    estimator.require_determined(estimates)
+        require_room(data.space, properties, len(data.conditions))
+        estimates, notes = _estimated(data, estimator, chosen.median_of_means)
     kind: Any = "sampling-only" if data.manifest.origin == "model" else "statistical"
-    notes = ("corrected for readout error",) * bool(data.space.readout)
     results = Results(estimates, data.conditions, data.space.geometry.condition_names, properties, kind, notes)
     if path:
         results.write(path)
     return results
 
 
-def shadows_of(dataset: Dataset, estimator: ShadowEstimator, split: Split | None = None) -> Estimates:
-    """One row for each condition that has shots in the split."""
-    conditions, table = np.flatnonzero(dataset.shots(split)), Estimates()
-    for condition, estimates in each_state(dataset, estimator, split):
-        table = table or {name: np.empty((len(conditions), *values.shape)) for name, values in estimates.items()}
-        for name, values in estimates.items():
-            table[name][conditions.searchsorted(condition)] = values
-    return table
+def _estimated(dataset: Dataset, estimator: ShadowEstimator, medians: int) -> tuple[Estimates, tuple[str, ...]]:
+    """A row for each state, and the notes on them."""
+    space, states = dataset.space, shots_by_state(dataset)
+    notes = space.readout.notes() if space.readout else ()
+    if estimator.estimator == "inverse" and space.is_pauli and order.shares_settings(next(iter(states[0]))):
+        table = as_rows(_jackknifed(estimator, states), np.array(list(states)))  # it holds any drift between settings
+    else:
+        table = shadows_of(dataset, estimator)
+        estimator.require_determined(table)
+        if _widen_for_drift(table, estimator, _jobs(dataset, estimator, states)):
+            notes += (_DRIFTED,)
+    if medians > 1:
+        _take_medians(table, estimator, dataset, states, medians)
+    estimator.require_determined(table)
+    return table, notes
 
 
-def each_state(dataset: Dataset, estimator: ShadowEstimator, split: Split | None) -> Iterator[tuple[int, Estimates]]:
-    """Each condition with its estimates, in no fixed order. Threads take a shard each."""
-    shots, shards = dataset.shots(split).tolist(), dataset.shards(split)
-
-    def work(shard: Shard) -> tuple[list[tuple[int, Estimates]], list[tuple[int, Tally]]]:
-        whole, parts = [], []
-        for condition, blocks in groupby(dataset.read(shard), lambda pair: pair[0].condition):
-            tally = estimator.tally(np.concatenate([records for _, records in blocks]))
-            if tally.shots == shots[condition]:
-                whole.append((condition, estimator.finish(tally)))
-            else:
-                parts.append((condition, tally))
-        return whole, parts
-
-    totals, count = Totals[Tally](shots), min(usable_threads(), 1 + _PAIRS_AT_ONCE // dataset.space.sites**2)
-    with threadpool_limits(1), ThreadPoolExecutor(count) as threads, ExitStack() as leaving:
-        leaving.callback(threads.shutdown, cancel_futures=True)
-        for whole, parts in tqdm(threads.map(work, shards), desc="estimate", total=len(shards), unit="shard", delay=3):
-            yield from whole
-            yield from ((condition, estimator.finish(tally)) for condition, tally in totals.add(parts))
+def _jackknifed(estimator: ShadowEstimator, states: dict[int, StateShots]) -> Iterator[tuple[int, Estimates]]:
+    draws = np.zeros((estimator.space.sites, 6))
+    for condition, shots in tqdm(states.items(), desc="estimate", unit="state", delay=3):
+        for records in shots:
+            firsts = records[order.new_settings(records)]
+            draws += np.transpose([(firsts == token).sum(0) for token in range(6)])
+        yield condition, groups.jackknife(estimator, shots, order.setting_starts(shots), stream(0, Stream.SPLIT))
+    require_uniform_bases(draws, estimator.frame)
 
 
-def _by_groups(dataset: Dataset, estimator: ShadowEstimator, medians: int, shared: bool) -> Estimates:
-    shots, sites = dataset.shots(), dataset.space.sites
-    unchecked, draws = (
-        ShadowEstimator(dataset.space, estimator.properties, estimator.estimator, False),
-        np.zeros((sites, 6)),
+def _jobs(dataset: Dataset, estimator: ShadowEstimator, states: dict[int, StateShots]) -> dict[int, drift.Jobs]:
+    """Of each state that has several. Where the dataset knows none, long runs of one setting stand for them."""
+    if dataset.manifest.origin != "measured":
+        return {}
+    counts, found = dataset.shots(), {}
+    # A glance spares shots with a new setting each time a second reading.
+    has_runs = dataset.space.povm.name == "pauli6" and any(
+        order.has_long_runs(records[:_SHOTS_GLANCED_AT]) for _, records in dataset.read(dataset.shards()[0])
     )
+    for condition, shots in states.items():
+        starts = dataset.jobs(condition)
+        if len(starts) == 1 and has_runs:
+            starts = order.runs_as_jobs(shots, counts[condition])
+        if len(starts) > 1:
+            found[condition] = drift.Jobs.of(estimator, shots, starts, counts[condition])
+    return found
 
-    def tallies(count: int) -> Iterator[tuple[int, groups.GroupTallies]]:
-        for block, records in tqdm(dataset.blocks(), desc="estimate", unit="block", delay=3):
-            size = -(-shots[block.condition] // count)
-            if shared:
-                draws[:] += (records[groups.new_settings(records), :, None] == np.arange(6)).sum(0)
-            yield block.condition, groups.tally_groups(unchecked, records, block.start, size, whole_settings=shared)
 
-    rows, totals = dict[int, Estimates](), Totals[groups.GroupTallies](shots.tolist())
-    if shared:
-        rows = {c: groups.jackknife(unchecked, t) for c, t in totals.add(tallies(groups.JACKKNIFE_GROUPS))}
-        require_uniform_bases(draws)
-    for condition, parts in totals.add(tallies(medians)) if medians > 1 else ():
-        whole = rows.get(condition) or estimator.finish(parts.total())
-        rows[condition] = groups.median_of_means(unchecked, parts, whole)
-    return stack([rows[condition] for condition in sorted(rows)])
+def _widen_for_drift(table: Estimates, estimator: ShadowEstimator, jobs: dict[int, drift.Jobs]) -> bool:
+    """Whether the machine drifted. If so, every state's errors in the `table` come from its jobs."""
+    evidence = [
+        drift.find_drift(estimator, jobs[condition], _row(table, condition))
+        for condition in tqdm(jobs, desc="compare jobs", unit="state", delay=3)
+    ]
+    if drift.combined_chance([found.chance for found in evidence]) >= drift.FALSE_ALARMS:
+        return False
+    typical = float(np.mean([found.offset_variance for found in evidence if found.chance < drift.FALSE_ALARMS]))
+    for condition in tqdm(jobs, desc="drift", unit="state", delay=3):
+        row = _row(table, condition)
+        _overwrite(row, drift.with_drift(estimator, jobs[condition], row, typical))
+    return True
+
+
+def _take_medians(
+    table: Estimates, estimator: ShadowEstimator, dataset: Dataset, states: dict[int, StateShots], medians: int
+) -> None:
+    counts = dataset.shots()
+    from_counts = str(dataset.manifest.recipe.get("format")).lower().startswith(_FORMATS_OF_COUNTS)
+    for condition in tqdm(states, desc="median of means", unit="state", delay=3):
+        shots, count, row = states[condition], counts[condition], _row(table, condition)
+        timed = not from_counts and order.in_time_order(shots, count)
+        _overwrite(row, groups.median_of_means(estimator, shots, count, medians, row, in_time_order=timed))
+
+
+def _row(table: Estimates, condition: int) -> Estimates:
+    """Views, so that a large table is changed in place."""
+    return {name: values[condition] for name, values in table.items()}
+
+
+def _overwrite(row: Estimates, estimates: Estimates) -> None:
+    for name, values in estimates.items():
+        row[name][...] = values

@@ -17,6 +17,7 @@ from qdist.shadows.calibration import Calibration, calibrate, outside_training_r
 from qdist.shadows.ensembles import fit_spread_scale, scaled, summarise
 from qdist.shadows.estimator import ShadowEstimator
 from qdist.shadows.properties import Estimates, Properties, stack, value_names
+from qdist.shadows.refusals import require_room
 from qdist.training.runs import MAX_SETTINGS, Run, Seen
 
 _SMALL_JOB_SITES = 30_000
@@ -38,6 +39,7 @@ def make_prediction(
     """
     model, seen = run.load_model(settings.sampler, settings.sites), run.seen
     space = model.space
+    require_room(space, properties, len(conditions))
     estimator = ShadowEstimator(space, properties)
     resized = space.sites != run.space.sites
     undetermined = {} if resized else _undetermined(seen, estimator)
@@ -68,6 +70,7 @@ def make_prediction(
             arrays[key] = np.where(mask, np.nan, arrays[key])
     arrays["outside_training_range"] = outside > 0
     notes = _notes(calibration, outside, run.space.sites if resized else None)
+    notes += space.readout.notes() if space.readout else ()
     names = space.geometry.condition_names
     return Results(arrays, conditions, names, properties, "sampling and model", notes), by_samples
 
@@ -154,11 +157,12 @@ def _undetermined(seen: Seen, estimator: ShadowEstimator) -> dict[str, np.ndarra
     if not len(seen.bases):
         return {}
     all_pairs = estimator.properties.all_pairs
+    estimator = replace(estimator, checked=False)  # the shots below are made up, and only their bases count
     if len(seen.bases) == MAX_SETTINGS and not all_pairs:
         # Only a sample of very many settings was kept, and it speaks for single sites alone.
-        estimator = ShadowEstimator(estimator.space, estimator.properties.site_by_site())
+        estimator = replace(estimator, properties=estimator.properties.site_by_site())
     shots = np.where(seen.bases < 3, 2 * seen.bases, MISSING).astype(np.uint8)
-    estimates = estimator(np.concatenate([shots, shots]))
+    estimates = estimator.finish(estimator.tally(np.concatenate([shots, shots])), ())
     if all_pairs:
         return {name: np.isnan(estimates[name]) for name in value_names(estimates)}
     try:

@@ -6,7 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from qdist.schema.pauli import PAULI, PauliString
+from qdist.mps.strings import Branches, cut_strings
+from qdist.schema.pauli import PAULI, PauliString, PauliSum
 
 # I, X, iY and Z are all real, which keeps the arithmetic of a real state real.
 PHASES = np.array([1, 1, -1j, 1])
@@ -60,6 +61,18 @@ class Mps:
             environment = _transfer(environment, self.tensors[site], axes.get(site, 0))
         return (np.trace(environment) * PHASES[list(axes.values())].prod()).real
 
+    def expectations(self, observable: PauliSum) -> np.ndarray:
+        """Of each term's string. Strings that begin alike, or end alike, share that part of the work."""
+        values = np.ones(len(observable.terms))
+        for cut in cut_strings(observable):
+            from_left = self.tensors[cut.first : cut.middle]
+            from_right = [tensor.transpose(2, 1, 0) for tensor in self.tensors[cut.middle : cut.stop][::-1]]
+            left = _grown(self._environments[cut.first], from_left, cut.left)
+            right = _grown(np.eye(len(from_right[0])), from_right, cut.right)
+            closed = np.einsum("nab,nab->n", left[cut.left.leaves], right[cut.right.leaves])
+            values[cut.terms] = (closed * PHASES[cut.axes].prod(1)).real
+        return values
+
     def pauli_values(self, subsystem: Sequence[int]) -> np.ndarray:
         """⟨σ_a σ_b …⟩ for every Pauli string on a few sites (4, …, 4), in the order given."""
         order = sorted(subsystem)
@@ -108,6 +121,14 @@ def _transfer(environment: np.ndarray, tensor: np.ndarray, axis: int) -> np.ndar
     half = environment.reshape(-1, left) @ tensor.conj().reshape(left, -1)
     half = half.reshape(*environment.shape[:-2], left * physical, right)
     return apply_pauli(tensor, axis).reshape(-1, right).T @ half
+
+
+def _grown(environment: np.ndarray, tensors: Sequence[np.ndarray], branches: Branches) -> np.ndarray:
+    """An environment moved through these sites along every branch (n, ket, bra)."""
+    environments = environment[None]
+    for tensor, step in zip(tensors, branches.steps, strict=True):
+        environments = np.concatenate([_transfer(environments[parents], tensor, axis) for axis, parents in step])
+    return environments
 
 
 def _closings(tensor: np.ndarray) -> np.ndarray:

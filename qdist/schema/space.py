@@ -25,17 +25,20 @@ class RecordSpace(Settings):
 
     @model_validator(mode="after")
     def _is_calibrated_throughout(self) -> Self:
-        if self.readout and not (self.is_pauli and len(self.readout.shots) == self.sites):
+        if not self.readout:
+            return self
+        suits = not self.alphabet if self.readout.rates else self.is_pauli
+        if not suits or self.readout.sites != self.sites:
             raise ValueError(
-                f"the calibration is of {len(self.readout.shots)} qubits measured in Pauli bases, and the records of "
+                f"the calibration is of {self.readout.sites} qubits measured in Pauli bases, and the records of "
                 f"{self.sites} with {self.vocabulary}; give one that fits"
             )
         return self
 
     def components(self) -> np.ndarray:
-        """Pauli components (L, K, 4) of the effect of each token as it is read."""
+        """Pauli components (L, K, 4) of the effect of each token as it is read, once any loss is evened."""
         ideal = self.povm.site_components(self.sites)
-        return self.readout.confusion() @ ideal if self.readout else ideal
+        return self.readout.confusion(self.povm) @ ideal if self.readout else ideal
 
     @property
     def sites(self) -> int:
@@ -81,7 +84,9 @@ class RecordSpace(Settings):
                 f"sites={sites} has another total spin than the {self.sites} sites trained on; "
                 f"give an {'odd' if self.sites % 2 else 'even'} number."
             )
-        return self.model_copy(update={"geometry": self.geometry.resized_chain(sites), "readout": None})
+        # A recipe's rates hold for any qubit, and a calibration for its own alone.
+        readout = Readout(rates=self.readout.rates[:1] * sites) if self.readout and self.readout.rates else None
+        return self.model_copy(update={"geometry": self.geometry.resized_chain(sites), "readout": readout})
 
     def check_conditions(self, values: Any, source: str) -> np.ndarray:
         """`values` as conditions (N, p). A flat list is one row, or one column where p = 1."""

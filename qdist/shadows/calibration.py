@@ -72,8 +72,8 @@ def with_model_error(
             worst = max(v.max() / half_range(key, properties) ** 2 for key, v in calibration.variances.items())
             known = known + worst * half_range(name, properties) ** 2
         if space.readout:  # the model and the held-out shots were corrected alike, so their difference hides this
-            doubt = np.square(space.readout.uncertainty).sum(1).mean()
-            known = known + 2 * doubt * (predicted[name] ** 2 + half_range(name, properties) ** 2 / 4) * (known > 1e-20)
+            size = predicted[name] ** 2 + half_range(name, properties) ** 2 / 4
+            known = known + 2 * space.readout.typical_variance() * size * (known > 1e-20)
         distance = np.minimum(outside, 1).reshape(-1, *[1] * classes.ndim)
         ignorance = (distance**2 * half_range(name, properties)) ** 2 * (known > 1e-20)
         widened[f"{name}_error"] = np.sqrt(known * (1 + 8 * distance) + ignorance)

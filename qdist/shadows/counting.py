@@ -12,18 +12,28 @@ from numba.extending import intrinsic
 _CHUNK = 8192  # shots whose bits stay in the second-level cache
 
 
+def all_pairs(sites: int) -> np.ndarray:
+    """Sites i < j (P, 2), in `np.triu_indices` order."""
+    return np.column_stack(np.triu_indices(sites, 1))
+
+
 def pair_counts(symbols: np.ndarray, kinds: int) -> np.ndarray:
-    """Counts (pairs, T, T) for sites i < j in `np.triu_indices` order, from symbols (M, L) below T = `kinds`."""
+    """Counts (P, T, T) for `all_pairs`, from symbols (M, L) below T = `kinds`."""
+    return site_and_pair_counts(symbols, kinds, all_pairs(symbols.shape[1]))[1]
+
+
+def site_and_pair_counts(symbols: np.ndarray, kinds: int, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Counts (L, T) of each site, and (P, T, T) of these `pairs` (P, 2)."""
     shots, sites = symbols.shape
-    counts = np.zeros((sites * (sites - 1) // 2, kinds, kinds), np.int64)
+    counts = np.zeros((len(pairs), kinds, kinds), np.int32)  # a dataset has under 2³¹ shots
     singles = np.zeros((sites, kinds), np.int64)
     # The counts of the highest symbol that occurs follow from the others by subtraction.
     last = int(symbols.max(initial=0))
     for start in range(0, shots, _CHUNK):
-        _count(_pack(symbols[start : start + _CHUNK], last), counts, singles)
+        _count(_pack(symbols[start : start + _CHUNK], last), pairs, counts, singles)
     singles[:, last] = shots - singles.sum(1)
-    _complete(counts, singles, last)
-    return counts
+    _complete(pairs, counts, singles, last)
+    return singles, counts
 
 
 def _pack(symbols: np.ndarray, planes: int) -> np.ndarray:
@@ -34,40 +44,36 @@ def _pack(symbols: np.ndarray, planes: int) -> np.ndarray:
 
 
 @intrinsic
-def _popcount(context: Any, word: Any) -> Any:
+def popcount(context: Any, word: Any) -> Any:
     return types.int64(types.uint64), lambda _, builder, signature, arguments: builder.ctpop(arguments[0])
 
 
 @njit(cache=True, nogil=True)
-def _count(bits: np.ndarray, counts: np.ndarray, singles: np.ndarray) -> None:
+def _count(bits: np.ndarray, pairs: np.ndarray, counts: np.ndarray, singles: np.ndarray) -> None:
     sites, planes, words = bits.shape
-    pair = 0
     for i in range(sites):
         for a in range(planes):
             for w in range(words):
-                singles[i, a] += _popcount(bits[i, a, w])
-        for j in range(i + 1, sites):
-            for a in range(planes):
-                for b in range(planes):
-                    total = 0
-                    for w in range(words):
-                        total += _popcount(bits[i, a, w] & bits[j, b, w])
-                    counts[pair, a, b] += total
-            pair += 1
+                singles[i, a] += popcount(bits[i, a, w])
+    for pair in range(len(pairs)):
+        first, second = bits[pairs[pair, 0]], bits[pairs[pair, 1]]
+        for a in range(planes):
+            for b in range(planes):
+                total = 0
+                for w in range(words):
+                    total += popcount(first[a, w] & second[b, w])
+                counts[pair, a, b] += total
 
 
 @njit(cache=True, nogil=True)
-def _complete(counts: np.ndarray, singles: np.ndarray, last: int) -> None:
-    pair = 0
-    for i in range(len(singles)):
-        for j in range(i + 1, len(singles)):
-            table = counts[pair]
+def _complete(pairs: np.ndarray, counts: np.ndarray, singles: np.ndarray, last: int) -> None:
+    for pair in range(len(pairs)):
+        i, j, table = pairs[pair, 0], pairs[pair, 1], counts[pair]
+        for a in range(last):
+            table[a, last] = singles[i, a]
+            for b in range(last):
+                table[a, last] -= table[a, b]
+        for b in range(last + 1):
+            table[last, b] = singles[j, b]
             for a in range(last):
-                table[a, last] = singles[i, a]
-                for b in range(last):
-                    table[a, last] -= table[a, b]
-            for b in range(last + 1):
-                table[last, b] = singles[j, b]
-                for a in range(last):
-                    table[last, b] -= table[a, b]
-            pair += 1
+                table[last, b] -= table[a, b]

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.ndimage import uniform_filter
-from scipy.special import stdtrit
 
+from qdist.shadows.groups import student_factor
 from qdist.shadows.properties import Estimates
 
 _PRIOR_WIDTH = 0.7  # of the scale on the variance, about 1
@@ -35,8 +35,7 @@ def summarise(members: Estimates) -> Estimates:
             between = variance - np.diag(diagonal)
             variance, freedom = (between + uniform_filter(between, 3).clip(0)) / 2, 2 * freedom
             np.fill_diagonal(variance, diagonal)
-        # Student's factor keeps two error bars at 95%.
-        summary |= {name: values.mean(0), f"{name}_error": np.sqrt(variance) * stdtrit(freedom, 0.975) / 2}
+        summary |= {name: values.mean(0), f"{name}_error": np.sqrt(variance) * student_factor(freedom)}
     return summary
 
 

@@ -1,79 +1,107 @@
-"""Estimates from consecutive groups of a state's shots: the median of means, and the jackknife."""
+"""Estimates from groups of a state's shots: the median of means, and the jackknife."""
 
 import warnings
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import reduce
 from operator import add
 
 import numpy as np
 
 from qdist.errors import QdistError
-from qdist.shadows.estimator import ShadowEstimator, Tally
+from qdist.shadows import order
+from qdist.shadows.estimator import Columns, ShadowEstimator
+from qdist.shadows.order import Grouping, Shots
 from qdist.shadows.properties import Estimates, value_names
+from qdist.shadows.tally import Tally
 
-JACKKNIFE_GROUPS = 64
+_JACKKNIFE_GROUPS = 64
+_CELLS = 25_000_000  # of the tables of all groups together; past that, the shots are read again for the rest
 _SQUARED = ("entropies", "mutual_information", "renyi2", "purity")
 
 
-@dataclass(frozen=True)
-class GroupTallies:
-    groups: dict[int, Tally]
-
-    @property
-    def shots(self) -> int:
-        return sum(tally.shots for tally in self.groups.values())
-
-    def total(self) -> Tally:
-        return reduce(add, self.groups.values())
-
-    def __add__(self, other: "GroupTallies") -> "GroupTallies":
-        shared = {key: self.groups[key] + other.groups[key] for key in self.groups.keys() & other.groups.keys()}
-        return GroupTallies(self.groups | other.groups | shared)
+def in_groups(shots: Shots, grouping: Grouping) -> Iterator[tuple[int, np.ndarray]]:
+    """Records with the number of their group. A group may come several times."""
+    for start, records in order.numbered(shots):
+        groups = grouping(start, records)
+        if (np.diff(groups) < 0).any():
+            places = groups.argsort(kind="stable")
+            groups, records = groups[places], records[places]
+        numbers, firsts = np.unique(groups, return_index=True)
+        yield from zip(numbers.tolist(), np.split(records, firsts[1:]), strict=True)
 
 
-def new_settings(records: np.ndarray) -> np.ndarray:
-    """Whether each Pauli shot (M,) has another setting than the one before it."""
-    bases = records // 2
-    differs = (bases[1:] != bases[:-1]) & (bases[1:] < 3) & (bases[:-1] < 3)
-    return np.append(True, differs.any(1))
+def tally_groups(estimator: ShadowEstimator, shots: Shots, grouping: Grouping) -> dict[int, Tally]:
+    tallies: dict[int, Tally] = {}
+    for group, records in in_groups(shots, grouping):
+        tally = estimator.tally(records)
+        tallies[group] = tallies[group].absorb(tally) if group in tallies else tally
+    return tallies
 
 
-def shares_settings(records: np.ndarray) -> bool:
-    """Whether settings repeat far more often than new random ones would."""
-    expected = len(records) / 3.0 ** min(records.shape[1], 30)
-    return bool((~new_settings(records)).sum() > expected + 5 * np.sqrt(expected) + 2)
+def pieces_for(estimator: ShadowEstimator, groups: int) -> list[ShadowEstimator]:
+    """Estimators that can each keep a tally of so many groups."""
+    return estimator.pieces(_CELLS // groups)
 
 
-def tally_groups(
-    estimator: ShadowEstimator, records: np.ndarray, start: int, size: int, *, whole_settings: bool
-) -> GroupTallies:
-    """Shots from number `start` on, in groups of `size`; with `whole_settings`, each where its setting began."""
-    places = np.arange(len(records))
-    if whole_settings:
-        places = np.maximum.accumulate(places * new_settings(records))
-    numbers, firsts = np.unique((start + places) // size, return_index=True)
-    return GroupTallies(dict(zip(numbers.tolist(), map(estimator.tally, np.split(records, firsts[1:])), strict=True)))
+def median_of_means(
+    estimator: ShadowEstimator, shots: Shots, count: int, groups: int, whole: Estimates, *, in_time_order: bool
+) -> Estimates:
+    """The median over so many `groups` of a state's `count` shots (Huang, Kueng and Preskill, 2020).
+
+    They are consecutive runs if the shots are `in_time_order`, and are otherwise dealt.
+    """
+    grouping = order.between(np.arange(0, count, -(-count // groups))) if in_time_order else order.dealt(groups)
+    medians = estimator.arranged([_medians(piece, shots, grouping) for piece in pieces_for(estimator, groups)])
+    found = dict(whole)
+    for name in value_names(whole):
+        if name in _SQUARED and not in_time_order:
+            continue  # dealt groups are more alike than independent ones, and a purity in them would be too low
+        found[name] = np.where(np.isnan(medians[name]), whole[name], medians[name])
+        # A median scatters √(π/2) times as much as the mean. Small groups are skewed, which moves it further, but by
+        # no more than one group's error.
+        error = whole[f"{name}_error"]
+        skew = np.minimum(np.abs(found[name] - whole[name]), error * (groups if name in _SQUARED else np.sqrt(groups)))
+        found[f"{name}_error"] = np.maximum(np.sqrt(np.pi / 2) * error, skew)
+    return found
 
 
-def median_of_means(estimator: ShadowEstimator, tallies: GroupTallies, whole: Estimates) -> Estimates:
-    """A median scatters √(π/2) times as much as the `whole`. Groups that do not measure a value have no say."""
-    parts = list(map(estimator.finish, tallies.groups.values()))
+def _medians(estimator: ShadowEstimator, shots: Shots, grouping: Grouping) -> Columns:
+    """Groups that do not measure a value have no say."""
+    parts = [estimator.columns(tally, ()) for tally in tally_groups(estimator, shots, grouping).values()]
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # a value that none measures stays NaN
-        medians = {name: np.nanmedian([part[name] for part in parts], 0) for name in value_names(whole)}
-    return {name: medians.get(name, np.sqrt(np.pi / 2) * values) for name, values in whole.items()}
+        medians = {name: np.nanmedian([part[name] for part in parts], 0) for name in value_names(parts[0])}
+    return parts[0] | medians
 
 
-def jackknife(estimator: ShadowEstimator, tallies: GroupTallies) -> Estimates:
-    """For the inverse channel on shared settings, where the draw of the settings is most of the error."""
-    from scipy.special import stdtrit
+def jackknife(estimator: ShadowEstimator, shots: Shots, starts: np.ndarray, rng: np.random.Generator) -> Estimates:
+    """For the inverse channel on shared settings, where the draw of the settings is most of the error.
 
-    if (count := len(tallies.groups)) < 8:
-        raise QdistError(f"estimator=inverse needs many random settings, and these are about {count}; leave it out.")
-    total = tallies.total()
-    found, others = estimator.finish(total), [estimator.finish(total - group) for group in tallies.groups.values()]
+    The settings, which begin at the shots `starts`, go to groups at random, since a table may have sorted them.
+    """
+    if len(starts) < 8:
+        raise QdistError(f"estimator=inverse needs many random settings, and these are {len(starts)}; leave it out.")
+    groups = min(len(starts), _JACKKNIFE_GROUPS)
+    grouping = order.between(starts, rng.permutation(len(starts)) % groups)
+    return estimator.arranged([_jackknifed(piece, shots, grouping) for piece in pieces_for(estimator, groups)])
+
+
+def _jackknifed(estimator: ShadowEstimator, shots: Shots, grouping: Grouping) -> Columns:
+    tallies = list(tally_groups(estimator, shots, grouping).values())
+    count, total, of_shots = len(tallies), reduce(add, tallies), replace(estimator, exact_readout=True)
+    found, uncalibrated = estimator.columns(total, ()), of_shots.columns(total, ())
+    others = [of_shots.columns(total - tally, ()) for tally in tallies]
     for name in value_names(found):
-        values = np.array([other[name] for other in others])
-        found[f"{name}_error"] = np.sqrt((count - 1) * values.var(0)) * stdtrit(count - 1, 0.975) / 2
-        if name in _SQUARED:  # they paired shots of one setting, which are not independent
+        values, error = np.array([other[name] for other in others]), f"{name}_error"
+        of_calibration = (found[error] ** 2 - uncalibrated[error] ** 2).clip(0)
+        found[error] = np.sqrt((count - 1) * values.var(0) * student_factor(count - 1) ** 2 + of_calibration)
+        if name.endswith(_SQUARED):  # they paired shots of one setting, which are not independent
             found[name] = count * found[name] - (count - 1) * values.mean(0)
     return found
+
+
+def student_factor(freedom: float | np.ndarray) -> np.ndarray:
+    """On an error that has so many degrees of freedom, so that two error bars still hold 95%."""
+    from scipy.special import stdtrit
+
+    return stdtrit(freedom, 0.975) / 2

@@ -7,22 +7,75 @@ hold for one shot a setting and for thousands.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from qdist.shadows.frames import Frame
 
-Valued = tuple[np.ndarray, np.ndarray]
-"""Values (B,) and their standard errors; NaN where no shot tells of a string that they need."""
+_TINY = 1e-150
 
 
-def unseen_variance(total: np.ndarray, count: np.ndarray) -> np.ndarray:
-    """What to add to a mean's plug-in variance so that it is not 0 when every shot agrees.
+class Quantity(NamedTuple):
+    """Values (B,) and their standard errors; NaN where no shot tells of a string that they need."""
 
-    It is the spread gained by shrinking the mean as if two more shots, one of each sign, had been seen.
-    """
-    return (total / (count * (count + 2))) ** 2 * (4 + 4 / count)
+    value: np.ndarray
+    error: np.ndarray
+    slopes: np.ndarray
+    """(B, S) or (S,): the derivatives by each string's mean."""
+
+
+@dataclass(frozen=True)
+class StringSums:
+    """For each Pauli string, sums over the shots of its weight w and its value v. Its mean is Σv / Σw."""
+
+    weight: np.ndarray
+    total: np.ndarray
+    squares: np.ndarray
+    """Σv²"""
+    products: np.ndarray
+    """Σvw"""
+    weight_squares: np.ndarray
+
+    @cached_property
+    def share(self) -> np.ndarray:
+        """Of a unit of weight in the mean; 0 where no shot tells."""
+        return np.divide(1, self.weight, out=np.zeros(self.weight.shape), where=self.weight > 0)
+
+    @cached_property
+    def means(self) -> np.ndarray:
+        """0 where no shot tells."""
+        return self.total * self.share
+
+    @cached_property
+    def shots(self) -> np.ndarray:
+        """The effective number (Kish, 1965): with equal weights, how many match."""
+        if self.weight_squares is self.weight:
+            return self.weight
+        return self.weight**2 / np.maximum(self.weight_squares, _TINY)
+
+    @cached_property
+    def variance(self) -> np.ndarray:
+        """Of each mean, from the scatter of its shots."""
+        return self.deviations(self.means) * self.share**2
+
+    @cached_property
+    def unseen(self) -> np.ndarray:
+        """What to add to `variance` so that it is not 0 when every shot agrees.
+
+        It is the spread gained by shrinking the mean as if two more shots, one of each sign, had been seen.
+        """
+        shots = np.maximum(self.shots, 1)
+        return (self.means / (shots + 2)) ** 2 * (4 + 4 / shots)
+
+    def deviations(self, means: np.ndarray) -> np.ndarray:
+        """Σ (v − mean · w)²"""
+        return (self.squares - means * (2 * self.products - means * self.weight_squares)).clip(0)
+
+    def squared_means(self) -> np.ndarray:
+        """Without bias: no shot is paired with itself."""
+        return (self.total**2 - self.squares) / np.maximum(self.weight**2 - self.weight_squares, _TINY)
 
 
 def strings_within(sites: Sequence[int], part: Sequence[int]) -> np.ndarray:
@@ -32,111 +85,112 @@ def strings_within(sites: Sequence[int], part: Sequence[int]) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Moments:
-    """Sums for every Pauli string of k sites, for B subsystems at once. Strings are in base-4 order.
-
-    `sites` is (B, k) and `table` (B, T^k); `count`, `total` and `squares` are (B, 4^k).
-    """
+    """Every Pauli string of k sites, for B subsystems at once. Strings are in base-4 order."""
 
     frame: Frame
     sites: np.ndarray
+    """(B, k)"""
     values: np.ndarray
-    """The frame's, at those sites (B, k, 4, T); with B = 1 where it is the same at all."""
+    weights: np.ndarray
+    """Both as `Frame.at` gives them."""
     table: np.ndarray
-    count: np.ndarray
-    total: np.ndarray
-    squares: np.ndarray
+    """(B, T^k)"""
 
     @classmethod
     def of(cls, table: np.ndarray, frame: Frame, sites: ArrayLike) -> "Moments":
         """From counts (B, T, …, T)."""
         size = table.ndim - 1
         places = np.reshape(sites, (len(table), size))
-        values = frame.values[np.zeros((1, size), int) if frame.doubt is None else places]
-        flat = table.reshape(len(table), frame.weights.shape[1] ** size).astype(np.float64)
-        weights = np.tile(frame.weights, (1, size, 1, 1))
-        count, total = (_on_each_site(flat, matrices.mT) for matrices in (weights, values))
-        squares = count if np.array_equal(values**2, weights) else _on_each_site(flat, values.mT**2)
-        return cls(frame, places, values, flat, count, total, squares)
+        flat = table.reshape(len(table), table.shape[1] ** size).astype(np.float64)
+        return cls(frame, places, *frame.at(places), flat)
 
     @cached_property
-    def means(self) -> np.ndarray:
-        """⟨P⟩ (B, 4^k); 0 where no shot tells."""
-        return self.total * self._each
+    def strings(self) -> StringSums:
+        """(B, 4^k)"""
+        values, weights = self.values, self.weights
+        weight, total = self.sums(self.table)
+        squares = weight if np.array_equal(values**2, weights) else _on_each_site(self.table, values.mT**2)
+        if np.array_equal(weights**2, weights):
+            return StringSums(weight, total, squares, total, weight)
+        products, weight_squares = (_on_each_site(self.table, (part * weights).mT) for part in (values, weights))
+        return StringSums(weight, total, squares, products, weight_squares)
 
-    @cached_property
-    def _each(self) -> np.ndarray:
-        """One shot's share of each mean."""
-        return 1 / np.maximum(self.count, 1)
+    def sums(self, tables: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each string's weight and total (…, B, 4^k) in any counts (…, B, T^k) of these sites."""
+        return _on_each_site(tables, self.weights.mT), _on_each_site(tables, self.values.mT)
 
-    @cached_property
-    def _unseen(self) -> np.ndarray:
-        """`unseen_variance` of each string but the identity."""
-        return unseen_variance(self.total, np.maximum(self.count, 1)) * (np.arange(self.count.shape[1]) > 0)
-
-    def mean(self, weights: np.ndarray) -> Valued:
+    def mean(self, weights: np.ndarray) -> Quantity:
         """Σ_P weights_P ⟨P⟩"""
-        return _where(self._known(weights, 1), _dot(weights, self.means), self._variance(weights))
+        slopes = weights * (np.arange(weights.shape[-1]) > 0)
+        return _where(self._known(weights, 1), _dot(weights, self.strings.means), self._variance(slopes), slopes)
 
-    def purity(self, within: np.ndarray | None = None) -> Valued:
-        """tr ρ² = 2^−k Σ_P ⟨P⟩², of a part if its `strings_within` are given. No shot is paired with itself."""
-        within = np.ones(self.count.shape[1]) if within is None else within
+    def purity(self, within: np.ndarray | None = None) -> Quantity:
+        """tr ρ² = 2^−k Σ_P ⟨P⟩², of a part if its `strings_within` are given."""
+        within = np.ones(4 ** self.sites.shape[1]) if within is None else within
         return self._sum_of_squares(within / np.sqrt(within.sum()))
 
-    def information(self, first: np.ndarray, second: np.ndarray) -> Valued:
+    def information(self, first: np.ndarray, second: np.ndarray) -> Quantity:
         """S₂(A) + S₂(B) − S₂(AB), from the `strings_within` A and B. The three share their shots and their errors."""
-        value, slopes = np.zeros(len(self.table)), np.zeros(self.count.shape)
+        value, weights = np.zeros(len(self.table)), np.zeros(self.strings.means.shape)
         for sign, within in ((1, first), (1, second), (-1, np.ones_like(first))):
-            purity, dimension = self.purity(within)[0], np.sqrt(within.sum())
-            value += sign * renyi2(purity, purity, round(np.log2(dimension)))[0]
-            slopes -= sign * within / dimension / np.maximum(np.nan_to_num(purity), 1 / dimension)[:, None]
-        return value, self._sum_of_squares(slopes)[1]
+            purity, dimension = self.purity(within), np.sqrt(within.sum())
+            value += sign * renyi2(purity, round(np.log2(dimension))).value
+            weights -= sign * within / dimension / np.maximum(np.nan_to_num(purity.value), 1 / dimension)[:, None]
+        return self._sum_of_squares(weights)._replace(value=value)
 
-    def _sum_of_squares(self, weights: np.ndarray) -> Valued:
+    def squared_influence(self, slopes: np.ndarray) -> np.ndarray:
+        """(B, T^k): what one shot in each cell adds to the variance of Σ_P slopes_P ⟨P⟩."""
+        share = slopes * self.strings.share
+        influence = _on_each_site(share, self.values)
+        influence -= _on_each_site(share * self.strings.means, self.weights)
+        return np.square(influence, out=influence)
+
+    def _sum_of_squares(self, weights: np.ndarray) -> Quantity:
         """Σ_P weights_P ⟨P⟩², without bias."""
-        means, each = self.means, self._each
-        value = _dot(weights, (self.total**2 - self.squares) * each / np.maximum(self.count - 1, 1))
-        noise = (weights * ((self.squares * each - means**2) * each + self._unseen))[:, 1:]
+        strings = self.strings
+        noise = (weights * (strings.variance + strings.unseen))[:, 1:]
         second_order = 2 * _dot(noise, noise)
-        gradient = 2 * weights * means
-        gradient[:, 0] = 0
+        slopes = 2 * weights * strings.means
+        slopes[:, 0] = 0
         # The first-order term, taken at the noisy means, holds the second-order term twice over.
-        variance = np.maximum(self._variance(gradient) - second_order, second_order)
-        return _where(self._known(weights, 2), value, variance)
+        variance = np.maximum(self._variance(slopes) - second_order, second_order)
+        return _where(self._known(weights, 2), _dot(weights, strings.squared_means()), variance, slopes)
 
     def _known(self, weights: np.ndarray, fewest: int) -> np.ndarray:
-        if self.count.min(initial=fewest) >= fewest:
-            return np.ones(len(self.count), bool)
-        return ((self.count >= fewest) | (weights == 0)).all(-1)
+        # Two shots of unequal weight count for less than 2, but for more than 1.
+        enough = self.strings.shots > fewest - 1 + 1e-6
+        if enough.all():
+            return np.ones(len(enough), bool)
+        return (enough | (weights == 0)).all(-1)
 
-    def _variance(self, weights: np.ndarray) -> np.ndarray:
-        """Var Σ_P weights_P ⟨P⟩, with the covariance of strings that share shots, and the calibration's part."""
-        count, size, share = self.count, self.sites.shape[1], weights * self._each
-        influence = _on_each_site(share, self.values)
-        influence -= _on_each_site(share * self.means, np.tile(self.frame.weights, (1, size, 1, 1)))
-        variance = _dot(self.table, np.square(influence, out=influence)) + _dot(weights**2, self._unseen)
-        if self.frame.doubt is None:
+    def _variance(self, slopes: np.ndarray) -> np.ndarray:
+        """Var Σ_P slopes_P ⟨P⟩, with the covariance of strings that share shots, and the calibration's part."""
+        variance = _dot(self.table, self.squared_influence(slopes)) + _dot(slopes**2, self.strings.unseen)
+        if self.frame.covariance is None:
             return variance
+        count, size = self.sites.shape
         for place in range(size):
-            shape = (len(count), 4**place, 4, 4 ** (size - 1 - place))
-            means, used = self.means.reshape(shape), np.broadcast_to(weights, count.shape).reshape(shape)[:, :, 1:]
-            whole, rest = ((used * part).sum((1, 2, 3)) for part in (means[:, :, 1:], means[:, :, :1]))
-            variance += calibration_variance(self.frame.doubt[self.sites[:, place]], whole, rest)
+            shape = (count, 4**place, 4, 4 ** (size - 1 - place))
+            means = self.strings.means.reshape(shape)
+            used = np.broadcast_to(slopes, (count, 4**size)).reshape(shape)[:, :, 1:]
+            by_axis = np.einsum("bpaq,bpaq->ba", used, means[:, :, 1:])
+            rest = np.einsum("bpaq,bpq->b", used, means[:, :, 0])
+            polarised = _dot(by_axis, self.frame.polarisation(means[:, 0, 1:, 0]))
+            variance += self.frame.calibration_variance(self.sites[:, place], by_axis.sum(1), rest, polarised)
         return variance
 
 
-def calibration_variance(doubt: np.ndarray, whole: np.ndarray, rest: np.ndarray) -> np.ndarray:
-    """From one site's `doubt` (…, 2): `whole` sums the terms that act on it, and `rest` those without that factor."""
-    return (doubt[..., 0] * (whole + rest)) ** 2 + (doubt[..., 1] * (whole - rest)) ** 2
-
-
-def renyi2(purity: np.ndarray, error: np.ndarray, sites: int) -> Valued:
-    """−ln tr ρ² and its standard error.
+def renyi2(purity: Quantity, sites: int) -> Quantity:
+    """−ln tr ρ²
 
     Noise may take the purity below its physical minimum, and clipping there would bias the result. It is held
     at half that minimum, which only keeps the logarithm finite.
     """
     lowest = 0.5**sites
-    return -np.log(np.maximum(purity, lowest / 2)), error / np.maximum(purity, lowest)
+    scale = np.maximum(purity.value, lowest)
+    return Quantity(
+        -np.log(np.maximum(purity.value, lowest / 2)), purity.error / scale, -purity.slopes / scale[:, None]
+    )
 
 
 def _dot(weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -144,15 +198,16 @@ def _dot(weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return rows @ weights if weights.ndim == 1 else np.einsum("bn,bn->b", weights, rows)
 
 
-def _where(known: np.ndarray, value: np.ndarray, variance: np.ndarray) -> Valued:
-    return np.where(known, value, np.nan), np.where(known, np.sqrt(variance), np.nan)
+def _where(known: np.ndarray, value: np.ndarray, variance: np.ndarray, slopes: np.ndarray) -> Quantity:
+    return Quantity(np.where(known, value, np.nan), np.where(known, np.sqrt(variance), np.nan), slopes)
 
 
 def _on_each_site(rows: np.ndarray, matrices: np.ndarray) -> np.ndarray:
-    """rows (B, m^k) times the Kronecker product of their `matrices` (B or 1, k, m, n)."""
+    """rows (…, B, m^k) times the Kronecker product of their `matrices` (B or 1, k, m, n)."""
     if len(matrices) == 1 and matrices.shape[1] <= 2:
         return rows @ reduce(np.kron, matrices[0])
+    outer = rows.shape[:-1]
     for matrix in matrices.swapaxes(0, 1):
-        rest = rows.shape[1] // matrix.shape[1]
-        rows = (rows.reshape(len(rows), matrix.shape[1], rest).mT @ matrix).reshape(len(rows), rest * matrix.shape[2])
+        rest = rows.shape[-1] // matrix.shape[1]
+        rows = (rows.reshape(*outer, matrix.shape[1], rest).mT @ matrix).reshape(*outer, rest * matrix.shape[2])
     return rows

@@ -12,7 +12,8 @@ from qdist.schema.pauli import PAULI, PauliSum
 
 MAX_SUBSYSTEM = 6
 MAX_DENSITY = 4
-MAX_TERMS = 2000
+MAX_TERMS = 50_000
+_MOST_TERMS_SPELT = 2000  # a label of more would not fit in a spreadsheet's cell
 
 Estimates = dict[str, np.ndarray]
 """Each property by name, and beside it NAME_error: one standard error."""
@@ -49,7 +50,7 @@ class Properties:
 
     @property
     def all_pairs(self) -> bool:
-        return self == Properties()
+        return not any(vars(self).values())
 
     @property
     def tables(self) -> tuple[Sites, ...]:
@@ -65,13 +66,23 @@ class Properties:
             for row, column, part in product(*[range(2 ** len(sites))] * 2, ("real", "imaginary"))
         ]
         labels = {
-            "observables": list(map(str, self.observables)),
+            "observables": list(map(label_of, self.observables)),
             "entropies": list(map(_spelt, self.subsystems)),
             "mutual_information": [" : ".join(map(_spelt, parts)) for parts in self.mutual],
             "density_entries": entries,
             "fidelities": [f"{target.name} on {_spelt(target.sites)}" for target in self.targets],
         }
         return {name: listed for name, listed in labels.items() if listed}
+
+    def split(self, most: int) -> "list[Properties]":
+        """The same properties in the same order, with up to `most` tables in each part."""
+        if len(self.tables) <= most:
+            return [self]
+        parts = [Properties(self.observables)] if self.observables else []
+        for kind in ("subsystems", "mutual", "densities", "targets"):
+            listed = getattr(self, kind)
+            parts += [Properties(**{kind: listed[start : start + most]}) for start in range(0, len(listed), most)]
+        return parts
 
     def site_by_site(self) -> "Properties":
         """The single-site parts of these properties."""
@@ -92,7 +103,7 @@ class Properties:
     ) -> "Properties":
         sums = tuple(PauliSum.parse(item) if isinstance(item, str) else item for item in observables)
         for observable in sums:
-            _check_sites(f"the observable {str(observable)!r:.60}", observable.sites, sites)
+            _check_sites(f"the observable {label_of(observable)!r:.60}", observable.sites, sites)
             if len(observable.terms) > MAX_TERMS:
                 raise QdistError(
                     f"an observable has {len(observable.terms):,} terms, past the limit of {MAX_TERMS:,}; split it."
@@ -131,6 +142,12 @@ def _two_parts(item: str | Sequence[Sequence[int]], sites: int) -> tuple[Sites, 
     first, second = (subsystem(part, sites) for part in parts)
     subsystem(first + second, sites)
     return first, second
+
+
+def label_of(observable: PauliSum) -> str:
+    if len(observable.terms) <= _MOST_TERMS_SPELT:
+        return str(observable)
+    return f"{PauliSum(observable.terms[:3])} + … ({len(observable.terms):,} terms)"
 
 
 def _spelt(sites: Sites) -> str:

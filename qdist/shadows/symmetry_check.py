@@ -8,9 +8,10 @@ from scipy.special import chdtrc, ndtr
 from qdist.errors import QdistError
 from qdist.schema.pauli import LETTERS
 from qdist.schema.space import RecordSpace
-from qdist.shadows.estimator import ShadowEstimator, Tally
+from qdist.shadows.estimator import ShadowEstimator
 from qdist.shadows.moments import Moments
 from qdist.shadows.properties import Properties
+from qdist.shadows.tally import Tally
 
 _CHANCE = 1e-7
 """Of refusing data that have the symmetry."""
@@ -33,15 +34,15 @@ def check_symmetries(estimator: ShadowEstimator, tallies: Iterable[tuple[int, Ta
     on_edges |= {"X{0} X{1} - Y{0} Y{1}": one[5] - one[10], "Y{0} Y{1} - Z{0} Z{1}": one[10] - one[15]}
     squares, count, worst = 0.0, 0, (0.0, "")
     for condition, tally in tallies:
-        singles = Moments.of(tally.singles, estimator.frame, np.arange(space.sites))
+        singles = estimator.singles(tally)
         tests = [(singles, f"{LETTERS[a]}{{0}}", np.eye(4)[a]) for a in (1, 2, 3)]
         if symmetry == "su2":
             pairs = Moments.of(np.concatenate(tally.tables), estimator.frame, edges)
             tests += [(pairs, name, weights) for name, weights in on_edges.items()]
         for moments, name, weights in tests:
-            values, errors = moments.mean(weights)
+            values, errors, _ = moments.mean(weights)
             # Under the symmetry a mean is 0, and its scatter is that of the shots about 0.
-            errors = np.hypot(errors, values / np.sqrt(fewest := moments.count[:, weights != 0].min(1).clip(1)))
+            errors = np.hypot(errors, values / np.sqrt(fewest := moments.strings.shots[:, weights != 0].min(1).clip(1)))
             scores = np.where(fewest >= _FEWEST, np.abs(values) / errors.clip(1e-300), 0)
             squares, count, at = squares + scores @ scores, count + (fewest >= _FEWEST).sum(), scores.argmax()
             said = (

@@ -8,7 +8,7 @@ from pydantic import Field
 from qdist.errors import QdistError
 from qdist.schema.pauli import PAULI
 from qdist.schema.povm import Povm
-from qdist.schema.readout import pauli_confusion
+from qdist.schema.readout import Readout
 from qdist.schema.symmetries import Symmetry
 from qdist.settings import Settings
 
@@ -29,6 +29,14 @@ class Noise(Settings):
         """The effects (L, K, 2, 2) whose shots of the clean state are the noisy shots."""
         return np.tensordot(self._confusion(povm) @ povm.site_components(sites) * self.damping(), PAULI, 1)
 
+    def known_readout(self, povm: Povm, sites: int) -> Readout | None:
+        """What a dataset keeps, so that estimates and models undo the misreading."""
+        if not np.any(self.readout):
+            return None
+        if np.linalg.svd(self._confusion(povm), compute_uv=False).min() < 0.01:
+            raise QdistError(f"noise.readout={self.readout} leaves no trace of the state in the shots; lower it.")
+        return self._readout(sites)
+
     def surviving(self, symmetries: tuple[Symmetry, ...], povm: Povm) -> tuple[Symmetry, ...]:
         """The symmetries of the shots. A readout that prefers one outcome singles out a direction."""
         confusion = self._confusion(povm)
@@ -36,10 +44,12 @@ class Noise(Settings):
         kept = tuple(symmetry for symmetry in symmetries if even or symmetry not in ("su2", "time-reversal"))
         return kept if self.depolarising or np.any(self.readout) else (*kept, "noiseless")
 
+    def _readout(self, sites: int) -> Readout:
+        pair = self.readout if isinstance(self.readout, tuple) else (self.readout, self.readout)
+        return Readout(rates=(pair,) * sites)
+
     def _confusion(self, povm: Povm) -> np.ndarray:
         """P(token read | token), (K, K)."""
-        if povm.is_pauli:
-            return pauli_confusion(*np.broadcast_to(self.readout, 2))
-        if isinstance(self.readout, tuple):
+        if isinstance(self.readout, tuple) and not povm.is_pauli:
             raise QdistError(f"noise.readout as a pair needs Pauli records, not {povm} ones; give one number.")
-        return np.where(np.eye(povm.outcomes), 1 - self.readout, self.readout / (povm.outcomes - 1))
+        return self._readout(1).confusion(povm)[0]

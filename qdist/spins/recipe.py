@@ -63,7 +63,9 @@ class Recipe:
         geometry = family.geometry()
         povm = make_povm(experiment.povm, geometry.sites)
         symmetries = experiment.noise.surviving(family.symmetries(), povm)
-        return cls(experiment, family, RecordSpace(vocabulary=povm, geometry=geometry, symmetries=symmetries))
+        readout = experiment.noise.known_readout(povm, geometry.sites)
+        space = RecordSpace(vocabulary=povm, geometry=geometry, symmetries=symmetries, readout=readout)
+        return cls(experiment, family, space)
 
     def resolved(self) -> dict[str, Any]:
         return self.experiment.model_dump(mode="json") | self.family.model_dump(mode="json")

@@ -1,6 +1,7 @@
 """What the loop trains on: records, or fiducial pairs of maps."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -8,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from qdist.errors import QdistError
 from qdist.models.records.base import Batch, RecordModel
 from qdist.seeds import Stream, stream
 from qdist.shards.reader import Dataset
@@ -43,18 +45,22 @@ class RecordFeed:
         size = min(_VALIDATION_GROUP, max(map(len, self.held.values())))
         self.validation = Groups.cut(self.held.items(), size, stream(training.seed, Stream.NOISE))
         self.trained_on = sorted(set(dataset.manifest.splits["train"]) - holdout.conditions)
+        readout = dataset.space.readout
+        self.lossy = readout if readout and readout.is_lossy else None
 
     def prepare(self, model: RecordModel) -> None:
+        if self.lossy and not model.takes_missing:
+            raise QdistError("the calibration shows lost qubits, which this model cannot train on; use --model born.")
         model.prepare(self.dataset.conditions[self.trained_on], self.holdout.some_training_shots(self.dataset))
 
     def fit(self, model: Any) -> tuple[float, float]:
-        from qdist.shadows.estimator import ShadowEstimator, Tally  # it brings Numba
+        from qdist.shadows.estimator import ShadowEstimator  # it brings Numba
         from qdist.shadows.streaming import Totals
 
         dataset, estimator = self.dataset, ShadowEstimator(self.dataset.space)
         model.check_size(len(dataset.manifest.splits["train"]))
         tallies = ((block.condition, estimator.tally(records)) for block, records in dataset.blocks("train"))
-        totals = Totals[Tally](dataset.shots("train").tolist()).add(tallies)
+        totals = Totals(dataset.shots("train").tolist()).add(tallies)
         targets = {condition: model.targets(estimator.pair_paulis(tally)) for condition, tally in totals}
         model.fit(dataset.conditions[self.trained_on], np.array([targets[c] for c in self.trained_on]))
 
@@ -70,6 +76,10 @@ class RecordFeed:
         return global_batches(self.dataset, self.holdout, self.training, first_step)
 
     def batch(self, groups: Groups, device: torch.device) -> tuple[Batch, Tensor]:
+        if self.lossy:  # drawn anew in each epoch, so that in the end every token is learned from
+            shots = zip(groups.records, groups.seeds.tolist(), strict=True)
+            evened = [self.lossy.evened(records, stream(seed, Stream.NOISE)) for records, seed in shots]
+            groups = replace(groups, records=np.array(evened))
         return groups.batch(self.dataset.conditions, device)
 
     def save(self, out: Path) -> None:

@@ -83,12 +83,18 @@ class Holdout:
         """The held-out records (M, L) of each condition, at most `MAX_SHOTS` in all."""
         limit = MAX_SHOTS // max(1, len(self.conditions))
         gathered: dict[int, np.ndarray] = {}
+        lots: dict[int, np.ndarray] = {}
         for block, records in self._blocks_with_held_shots(dataset):
             if len(held := self.split(block, records)[1]):
-                both = np.concatenate([gathered.get(block.condition, held[:0]), held])
-                order = stream(self.seed, Stream.SPLIT, block.condition).permutation(len(both))
-                gathered[block.condition] = both[order[:limit]]
-        return gathered
+                # Each shot draws a lot, and the lowest are kept: no part of a sorted table is then favoured.
+                condition, rng = block.condition, stream(self.seed, Stream.SPLIT, block.condition, block.start, 0)
+                both = np.concatenate([gathered.get(condition, held[:0]), held])
+                drawn = np.append(lots.get(condition, ()), rng.random(len(held)))
+                kept = np.sort(drawn.argsort()[:limit])
+                gathered[condition], lots[condition] = both[kept], drawn[kept]
+        return {
+            c: records[stream(self.seed, Stream.SPLIT, c).permutation(len(records))] for c, records in gathered.items()
+        }
 
     def some_training_shots(self, dataset: Dataset) -> np.ndarray:
         """The first `MAX_SHOTS` that are not held out (M, L)."""

@@ -14,6 +14,7 @@ from qdist.files import read_arrays, write_arrays
 from qdist.models import model_class
 from qdist.schema.maps import MapSpace
 from qdist.schema.space import RecordSpace
+from qdist.seeds import Stream, stream
 from qdist.settings import Overrides, Settings, check
 from qdist.shards.manifest import file_sha256, read_versioned
 from qdist.shards.reader import Dataset
@@ -78,12 +79,7 @@ class Seen:
 
     @classmethod
     def of(cls, dataset: Dataset, held: dict[int, np.ndarray], held_whole: bool) -> "Seen":
-        bases = np.zeros((0, dataset.space.sites), np.uint8)
-        for _, records in dataset.blocks("train") if dataset.space.is_pauli else ():
-            both = np.concatenate([bases, records // 2])
-            bases = both[np.sort(np.unique(both, axis=0, return_index=True)[1])[:MAX_SETTINGS]]
-            if len(bases) == MAX_SETTINGS:
-                break
+        bases = _some_settings(dataset) if dataset.space.is_pauli else np.zeros((0, dataset.space.sites), np.uint8)
         conditions = dataset.conditions[list(dataset.manifest.splits["train"])]
         return cls(conditions, bases, dataset.conditions[list(held)], list(held.values()), held_whole)
 
@@ -97,6 +93,20 @@ class Seen:
         arrays["held_records"] = np.split(arrays["held_records"], np.cumsum(arrays.pop("held_shots"))[:-1])
         arrays["held_whole"] = bool(arrays["held_whole"])
         return cls(**arrays)
+
+
+def _some_settings(dataset: Dataset) -> np.ndarray:
+    """Those with the lowest hashes: a fair sample, also of a table that is sorted by setting."""
+    factors = stream(0, Stream.SPLIT).integers(1 << 64, size=dataset.space.sites, dtype=np.uint64)
+    bases, hashes = np.zeros((0, dataset.space.sites), np.uint8), np.zeros(0, np.uint64)
+    for _, records in dataset.blocks("train"):
+        settings = records // 2
+        keys = np.einsum("ml,l->m", settings, factors)
+        low = keys < hashes[-1] if len(hashes) == MAX_SETTINGS else np.ones(len(keys), bool)
+        if low.any():
+            distinct, places = np.unique(np.append(hashes, keys[low]), return_index=True)
+            hashes, bases = distinct[:MAX_SETTINGS], np.concatenate([bases, settings[low]])[places[:MAX_SETTINGS]]
+    return bases
 
 
 @dataclass(frozen=True)
@@ -161,7 +171,12 @@ class Run:
     def load_model(self, sampler: Overrides | None = None, sites: int | None = None) -> "RecordModel":
         """The model with its best validated weights, on the CPU; for a chain of another length if `sites` is given."""
         space = self.space.resized(sites or self.space.sites)
-        return self._with_weights(self.config.make_model({"sampler": sampler} if sampler else {}, space))
+        model = self._with_weights(self.config.make_model({"sampler": sampler} if sampler else {}, space))
+        if self.space.readout and not space.readout and not model.reads_out:
+            raise QdistError(
+                f"{self.path} has learned the readout errors of its own {self.space.sites} qubits; leave sites= out."
+            )
+        return model
 
     def load_map_model(self) -> "MapModel":
         self.require_maps()

@@ -11,7 +11,7 @@ from qdist.shadows.estimator import ShadowEstimator
 
 
 def test_threads_and_shards_give_each_state_the_estimate_of_its_own_shots(imported, monkeypatch):
-    monkeypatch.setattr("qdist.jobs.estimate.usable_threads", lambda: 3)
+    monkeypatch.setattr("qdist.jobs.state_shots.usable_threads", lambda: 3)
     records, shots = (
         np.random.default_rng(0).integers(6, size=(4, 300_000, 3), dtype=np.uint8),
         [50, 300_000, 7, 250_000],

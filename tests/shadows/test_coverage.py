@@ -104,7 +104,7 @@ def test_the_inverse_channel_on_shared_settings_gets_the_jackknifes_bars():
         ShadowEstimator(space(), Properties(ASKED.observables, ((2, 0),)), "inverse", False),
     )
     shots = [experiment(rng, 160, 50) for _ in range(300)]
-    found = [groups.jackknife(estimator, groups.tally_groups(estimator, s, 0, 400, whole_settings=True)) for s in shots]
+    found = [groups.jackknife(estimator, [s], np.arange(0, 8000, 400), rng) for s in shots]
     truth = {"observables": TRUTH["observables"], "entropies": TRUTH["entropies"][1:]}
     for name, values in truth.items():
         assert np.mean([np.abs(row[name] - values) <= 2 * row[f"{name}_error"] for row in found], 0).min() > 0.9

@@ -98,7 +98,9 @@ def test_tallies_add():
         draw(outcome_probabilities(DENSITY, PAULI6), 900, np.random.default_rng(3)),
         ShadowEstimator(chain_space(3), NAMED),
     )
-    in_parts = estimator.finish(estimator.tally(records[:100]) + estimator.tally(records[100:]))
+    in_parts = estimator.finish(
+        estimator.tally(records[:100]) + estimator.tally(records[100:]), np.split(records, [500])
+    )
     for name, values in estimator(records).items():
         np.testing.assert_allclose(in_parts[name], values)
 

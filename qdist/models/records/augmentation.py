@@ -18,8 +18,10 @@ class SpinRotations(nn.Module):
         permutations = torch.arange(space.tokens)[None]
         if not space.alphabet:
             permutations = torch.from_numpy(token_permutations(space.povm, space.symmetries))
-        if space.readout:  # it may favour one bit, so only the bases may be exchanged
-            permutations = permutations[(permutations % 2 == torch.arange(6) % 2).all(1)]
+        if space.readout:  # it may favour one bit, and then only the bases may be exchanged
+            confusion = torch.from_numpy(space.readout.confusion(space.povm))
+            kept = [torch.allclose(confusion[:, order][:, :, order], confusion) for order in permutations]
+            permutations = permutations[torch.tensor(kept)]
         table = torch.arange(256).repeat(len(permutations), 1)
         table[:, : space.tokens] = permutations
         self.register_buffer("table", table, persistent=False)

@@ -9,7 +9,7 @@ import numpy as np
 
 from qdist.errors import QdistError
 from qdist.schema import pairs
-from qdist.schema.pauli import PauliString
+from qdist.schema.pauli import PauliString, PauliSum
 from qdist.schema.space import RecordSpace
 from qdist.shadows.properties import Estimates, Properties, density_weights
 
@@ -18,7 +18,8 @@ class State(Protocol):
     def pair_paulis(self) -> np.ndarray:
         """⟨σ_a^i σ_b^j⟩ (L, L, 4, 4)"""
 
-    def expectation(self, string: PauliString) -> float: ...
+    def expectations(self, observable: PauliSum) -> np.ndarray:
+        """Of each term's string."""
 
     def pauli_values(self, sites: Sequence[int], /) -> np.ndarray:
         """Of every Pauli string on these sites (4, …, 4)."""
@@ -32,6 +33,9 @@ class PairState:
 
     def pair_paulis(self) -> np.ndarray:
         return self.paulis
+
+    def expectations(self, observable: PauliSum) -> np.ndarray:
+        return np.array([self.expectation(string) for _, string in observable.terms])
 
     def expectation(self, string: PauliString) -> float:
         sites, axes = zip(*string, strict=True) if string else ((0,), (0,))
@@ -62,11 +66,12 @@ def read_out(state: State, damping: np.ndarray, space: RecordSpace, properties: 
     def entropy(sites: tuple[int, ...]) -> float:
         return -np.log(np.square(paulis(sites)).sum() / 2 ** len(sites))
 
+    def expectation(observable: PauliSum) -> float:
+        lengths = np.array([len(string) for _, string in observable.terms])
+        return (observable.weights * damping[1] ** lengths) @ state.expectations(observable)
+
     found: dict[str, list[Any]] = {
-        "observables": [
-            sum(weight * damping[1] ** len(string) * state.expectation(string) for weight, string in observable.terms)
-            for observable in properties.observables
-        ],
+        "observables": list(map(expectation, properties.observables)),
         "entropies": list(map(entropy, properties.subsystems)),
         "mutual_information": [entropy(a) + entropy(b) - entropy(a + b) for a, b in properties.mutual],
         "density_entries": [density_weights(len(sites)) @ paulis(sites) for sites in properties.densities],

@@ -72,9 +72,8 @@ class MomentNetwork(nn.Module):
         self.to_bloch = None if self.isotropic else nn.Parameter(torch.zeros(settings.width, 3))
         self.to_covariance = nn.Parameter(0.02 * torch.randn(1 if self.isotropic else 9, settings.channels))
         # A shot's estimate of each site's Bloch vector, and how much it tells of each component: 1 on average.
-        frame = make_frame(space)
-        told = np.broadcast_to(frame.weights, frame.values.shape)
-        snapshots = np.stack([frame.values, told])[:, :, 1:].mT * (3 if space.povm.name == "pauli6" else 1)
+        frame = make_frame(space, evened=True)
+        snapshots = np.stack([frame.values, frame.weights])[:, :, 1:].mT * (3 if space.povm.name == "pauli6" else 1)
         self.register_buffer("snapshots", torch.tensor(snapshots, dtype=torch.float32), persistent=False)
 
     def prepare(self, conditions: np.ndarray) -> None:

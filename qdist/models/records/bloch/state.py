@@ -13,12 +13,13 @@ from torch import Tensor
 from qdist.errors import QdistError
 from qdist.models.records.bloch.network import BlochNetwork
 from qdist.models.records.readout import PairState, read_out
-from qdist.schema.pauli import PauliString, spell
+from qdist.schema.pauli import PauliString, PauliSum, spell
 from qdist.schema.space import RecordSpace
 from qdist.shadows.frames import make_frame
 from qdist.shadows.properties import Estimates, Properties, stack
 
 MAX_PATHS = 1 << 16
+_MAX_LONG_TERMS = 2000
 _AT_ONCE = 256
 
 
@@ -30,6 +31,15 @@ class ConditionalState:
 
     def pair_paulis(self) -> np.ndarray:
         return self._pairs.paulis
+
+    def expectations(self, observable: PauliSum) -> np.ndarray:
+        long_terms = sum(len(string) > 2 for _, string in observable.terms)
+        if long_terms > _MAX_LONG_TERMS:
+            raise QdistError(
+                f"an observable has {long_terms:,} terms on three or more sites, and this model reads out up to "
+                f"{_MAX_LONG_TERMS:,}; use --model born, or draw samples and `estimate` it on those."
+            )
+        return np.array([self.expectation(string) for _, string in observable.terms])
 
     def expectation(self, string: PauliString) -> float:
         if len(string) <= 2:
@@ -72,5 +82,5 @@ def read_out_conditionals(
     network: BlochNetwork, conditions: Tensor, space: RecordSpace, properties: Properties
 ) -> Estimates:
     """As `RecordModel.read_out`, for one member."""
-    dual = make_frame(space, "inverse").values[..., :-1]
+    dual = make_frame(space, "inverse", evened=True).values[..., :-1]
     return stack([read_out(ConditionalState(network, conditions, dual), np.ones(4), space, properties)])
