@@ -17,8 +17,16 @@ def all_pairs(sites: int) -> np.ndarray:
     return np.column_stack(np.triu_indices(sites, 1))
 
 
+def site_counts(symbols: np.ndarray, kinds: int) -> np.ndarray:
+    """Counts (L, T) from symbols (M, L) below T = `kinds`."""
+    counts = np.zeros((symbols.shape[1], kinds), np.int64)
+    for start in range(0, len(symbols), _CHUNK):
+        counts += np.bitwise_count(_pack(symbols[start : start + _CHUNK], kinds)).sum(2, dtype=np.int64)
+    return counts
+
+
 def pair_counts(symbols: np.ndarray, kinds: int) -> np.ndarray:
-    """Counts (P, T, T) for `all_pairs`, from symbols (M, L) below T = `kinds`."""
+    """Counts (P, T, T) for `all_pairs`."""
     return site_and_pair_counts(symbols, kinds, all_pairs(symbols.shape[1]))[1]
 
 

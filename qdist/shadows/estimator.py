@@ -11,7 +11,7 @@ import numpy as np
 from qdist.errors import QdistError
 from qdist.schema.space import RecordSpace
 from qdist.shadows import refusals
-from qdist.shadows.counting import all_pairs, site_and_pair_counts
+from qdist.shadows.counting import all_pairs, site_and_pair_counts, site_counts
 from qdist.shadows.frames import Estimator, Frame, make_frame
 from qdist.shadows.moments import Moments, Quantity, renyi2, strings_within
 from qdist.shadows.observables import Terms
@@ -88,7 +88,7 @@ class ShadowEstimator:
         if self.properties.all_pairs:
             singles, pairs = site_and_pair_counts(symbols, kinds, self.pairs)
             return Tally(len(records), singles, (pairs,), ())
-        singles = np.concatenate([_joint_counts(symbols, (site,), kinds) for site in range(self.space.sites)])
+        singles = site_counts(symbols, kinds)
         tables = tuple(_joint_counts(symbols, sites, kinds) for sites in self.properties.tables)
         sums = self.terms.sums(symbols, self.frame) if self.properties.observables else ()
         return Tally(len(records), singles, tables, sums)

@@ -6,16 +6,17 @@ adds that up shot by shot, so that no matrix of terms by terms is ever formed.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
-from numba import njit
 
 from qdist.schema.pauli import PauliSum
-from qdist.shadows.counting import popcount
 from qdist.shadows.frames import Frame
+from qdist.shadows.matching import add_covariances, add_sums
 from qdist.shadows.moments import StringSums
 
 _AT_ONCE = 4096  # shots, whose tokens and masks stay in the cache
+_FEW_FACTORS = 64  # are done sooner than the compiled code loads
 
 
 @dataclass(frozen=True)
@@ -68,14 +69,28 @@ class Terms:
         sums = np.zeros((5, len(self.coefficients)))
         without = np.zeros(0 if frame.covariance is None else len(self.factors))
         for shots in self._chunks(symbols, frame):
-            _add_sums(*shots, self.factors, self.first_factors, sums, without)
+            if len(self.factors) > _FEW_FACTORS:
+                add_sums(*shots, self.factors, self.first_factors, sums, without)
+                continue
+            for term, (values, weights) in enumerate(self._each_term(*shots)):
+                value, weight = values.prod(0), weights.prod(0)
+                sums[:, term] += weight.sum(), value.sum(), value @ value, value @ weight, weight @ weight
+                for place in range(len(values)) if len(without) else ():
+                    without[self.first_factors[term] + place] += np.delete(values, place, 0).prod(0) @ weights[place]
         return sums, without
 
     def covariances(self, symbols: np.ndarray, frame: Frame, strings: StringSums) -> np.ndarray:
         """(K,): what these shots add to each variance through pairs of terms. `strings` are those of all shots."""
-        found, shares = np.zeros(len(self.first_terms) - 1), self.slopes * strings.share
+        found, shares, means = np.zeros(len(self.first_terms) - 1), self.slopes * strings.share, strings.means
         for shots in self._chunks(symbols, frame):
-            _add_covariances(*shots, self.factors, self.first_factors, self.first_terms, shares, strings.means, found)
+            if len(self.factors) > _FEW_FACTORS:
+                add_covariances(*shots, self.factors, self.first_factors, self.first_terms, shares, means, found)
+                continue
+            deviations = [
+                v.prod(0) - mean * w.prod(0) for mean, (v, w) in zip(means, self._each_term(*shots), strict=True)
+            ]
+            for number, own in enumerate(np.split(shares[:, None] * deviations, self.first_terms[1:-1])):
+                found[number] += np.square(own.sum(0)).sum() - np.square(own).sum()
         return found
 
     def values(self, strings: StringSums) -> np.ndarray:
@@ -97,103 +112,14 @@ class Terms:
         summed = (np.bincount(cell, part, len(cells)) for part in (whole, rest, polarised))
         return np.bincount(cells // len(bloch), frame.calibration_variance(cells % len(bloch), *summed), count)
 
+    def _each_term(self, tokens: np.ndarray, values: np.ndarray, weights: np.ndarray) -> Iterator[np.ndarray]:
+        """The value and the weight of each of its factors in each shot (2, k, M)."""
+        of_shots = np.array([values, weights])[:, np.arange(len(tokens))[:, None], tokens]
+        for first, stop in pairwise(self.first_factors):
+            yield of_shots[:, self.factors[first:stop]]
+
     def _chunks(self, symbols: np.ndarray, frame: Frame) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """For each distinct factor: its tokens in some shots, and the value and weight of each token."""
         values, weights = frame.values[self.sites, self.axes], frame.weights[self.sites, self.axes]
         for start in range(0, len(symbols), _AT_ONCE):
             yield np.ascontiguousarray(symbols[start : start + _AT_ONCE].T[self.sites]), values, weights
-
-
-@njit(cache=True, nogil=True)
-def _masks(tokens: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Bits (U + 1, words): whether each shot measures each factor; the last row has every shot."""
-    distinct, shots = tokens.shape
-    masks = np.zeros((distinct + 1, (shots + 63) // 64), np.uint64)
-    for row in range(distinct + 1):
-        for shot in range(shots):
-            measured = row == distinct or weights[row, tokens[row, shot]] != 0
-            masks[row, shot >> 6] |= np.uint64(measured) << np.uint64(shot & 63)
-    return masks
-
-
-@njit(cache=True, nogil=True)
-def _matches(masks: np.ndarray, factors: np.ndarray, shots: np.ndarray) -> np.ndarray:
-    """The shots that measure all these factors, written at the start of `shots`."""
-    count, one = 0, np.uint64(1)
-    for word in range(masks.shape[1]):
-        bits = masks[-1, word]
-        for factor in factors:
-            bits &= masks[factor, word]
-            if not bits:
-                break
-        while bits:
-            shots[count] = 64 * word + popcount(~bits & (bits - one))
-            bits &= bits - one
-            count += 1
-    return shots[:count]
-
-
-@njit(cache=True, nogil=True)
-def _add_sums(
-    tokens: np.ndarray,
-    values: np.ndarray,
-    weights: np.ndarray,
-    factors: np.ndarray,
-    first_factors: np.ndarray,
-    sums: np.ndarray,
-    without: np.ndarray,
-) -> None:
-    masks, shots, before = _masks(tokens, weights), np.empty(tokens.shape[1], np.int64), np.empty(len(tokens))
-    for term in range(len(first_factors) - 1):
-        first = first_factors[term]
-        own = factors[first : first_factors[term + 1]]
-        weight_sum = total = squares = products = weight_squares = 0.0
-        for shot in _matches(masks, own, shots):
-            value = weight = 1.0
-            for place in range(len(own)):
-                token, before[place] = tokens[own[place], shot], value
-                value *= values[own[place], token]
-                weight *= weights[own[place], token]
-            weight_sum += weight
-            total += value
-            squares += value * value
-            products += value * weight
-            weight_squares += weight * weight
-            if len(without):
-                after = 1.0
-                for place in range(len(own) - 1, -1, -1):
-                    token = tokens[own[place], shot]
-                    without[first + place] += before[place] * weights[own[place], token] * after
-                    after *= values[own[place], token]
-        for field, found in enumerate((weight_sum, total, squares, products, weight_squares)):
-            sums[field, term] += found
-
-
-@njit(cache=True, nogil=True)
-def _add_covariances(
-    tokens: np.ndarray,
-    values: np.ndarray,
-    weights: np.ndarray,
-    factors: np.ndarray,
-    first_factors: np.ndarray,
-    first_terms: np.ndarray,
-    shares: np.ndarray,
-    means: np.ndarray,
-    found: np.ndarray,
-) -> None:
-    masks, shots, earlier = _masks(tokens, weights), np.empty(tokens.shape[1], np.int64), np.empty(tokens.shape[1])
-    for observable in range(len(found)):
-        if first_terms[observable + 1] - first_terms[observable] < 2:
-            continue
-        earlier[:], covariance = 0, 0.0  # each shot's influence through the terms so far
-        for term in range(first_terms[observable], first_terms[observable + 1]):
-            own = factors[first_factors[term] : first_factors[term + 1]]
-            for shot in _matches(masks, own, shots):
-                value = weight = 1.0
-                for factor in own:
-                    value *= values[factor, tokens[factor, shot]]
-                    weight *= weights[factor, tokens[factor, shot]]
-                influence = shares[term] * (value - means[term] * weight)
-                covariance += 2 * influence * earlier[shot]
-                earlier[shot] += influence
-        found[observable] += covariance

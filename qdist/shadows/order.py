@@ -106,22 +106,26 @@ def _is_one_table(shots: Shots, starts: np.ndarray) -> bool:
 
     A setting then comes back with other outcomes only, which would pass for drift. Repeated jobs share outcomes.
     """
-    run_of_row: dict[bytes, int] = {}
-    run_of_setting: dict[bytes, int] = {}
-    comes_back, seen = False, 0
+    rows, places, seen = [], [], 0
     for start, records in numbered(shots):
         firsts = np.flatnonzero(np.append(True, (records[1:] != records[:-1]).any(1)))[:_ROWS_COMPARED]
-        runs = np.searchsorted(starts, start + firsts, "right").tolist()
-        for row, run in zip(records[firsts], runs, strict=True):
-            if MISSING not in row:
-                if run_of_row.setdefault(row.tobytes(), run) != run:
-                    return False
-                comes_back |= run_of_setting.setdefault((row // 2).tobytes(), run) != run
+        rows.append(records[firsts])
+        places.append(start + firsts)
         seen = start + (firsts[-1] if len(firsts) == _ROWS_COMPARED else len(records))
-        if len(firsts) == _ROWS_COMPARED or len(run_of_row) >= _ROWS_COMPARED:
+        if sum(map(len, rows)) >= _ROWS_COMPARED:
             break
-    # Among many qubits no outcome repeats, in a job or between them.
-    return comes_back and 2 * len(run_of_row) < seen
+    table, runs = np.concatenate(rows), np.searchsorted(starts, np.concatenate(places), "right")
+    if 2 * len(table) > seen:  # single shots, and not counts
+        return False
+    complete = (table != MISSING).all(1)
+    table, runs = table[complete], runs[complete]
+    return _in_two_runs(table // 2, runs) and not _in_two_runs(table, runs)
+
+
+def _in_two_runs(rows: np.ndarray, runs: np.ndarray) -> bool:
+    """Whether any of these rows occurs in more than one run."""
+    _, firsts, kinds = np.unique(_as_bytes(rows), return_index=True, return_inverse=True)
+    return bool((runs != runs[firsts][kinds]).any())
 
 
 def _as_bytes(rows: np.ndarray) -> np.ndarray:
