@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from qdist.errors import QdistError
-from qdist.files import atomic, write_arrays, write_file
+from qdist.files import atomic, write_arrays
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -46,7 +46,7 @@ class NamedArrays(Mapping[str, np.ndarray]):
         if ending == ".npz":
             write_arrays(path, arrays)
         elif ending == ".json":
-            write_file(path, json.dumps({name: _json_ready(array) for name, array in arrays.items()}, allow_nan=False))
+            _write_json(path, arrays)
         else:
             write_csv(path, self.table())
 
@@ -76,6 +76,25 @@ def check_ending(path: Path) -> str:
 def _no_formula(row: Sequence[Any]) -> list[Any]:
     """A spreadsheet would run text that starts so."""
     return [f"'{cell}" if isinstance(cell, str) and cell.lstrip()[:1] in _FORMULA else cell for cell in row]
+
+
+def _write_json(path: Path, arrays: dict[str, np.ndarray]) -> None:
+    """A row at a time where an array is large, since Python's numbers take ten times its memory."""
+
+    def pieces(array: np.ndarray) -> Iterator[str]:
+        if array.ndim < 2 or array.size <= 10_000 or array.dtype.kind == "c":
+            yield json.dumps(_json_ready(array), allow_nan=False)
+            return
+        for number, row in enumerate(array):
+            yield ", " if number else "["
+            yield from pieces(row)
+        yield "]"
+
+    with atomic(path) as stream:
+        for number, (name, array) in enumerate(arrays.items()):
+            stream.write(f"{', ' if number else '{'}{json.dumps(name)}: ".encode())
+            stream.writelines(map(str.encode, pieces(array)))
+        stream.write(b"}")
 
 
 def _json_ready(array: np.ndarray) -> Any:

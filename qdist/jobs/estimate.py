@@ -13,7 +13,7 @@ from tqdm.auto import tqdm
 from qdist.formats.results import Results
 from qdist.jobs.outputs import PathLike
 from qdist.jobs.requests import Observables, Parts, Subsystems, requested, results_file
-from qdist.jobs.state_shots import StateShots, as_rows, shadows_of, shots_by_state
+from qdist.jobs.state_shots import StateShots, as_rows, shadows_of, shard_reader, shots_by_state
 from qdist.seeds import Stream, stream
 from qdist.settings import Overrides, Settings, check
 from qdist.shadows import drift, groups, order
@@ -74,7 +74,7 @@ def estimate(
 
 def _estimated(dataset: Dataset, estimator: ShadowEstimator, medians: int) -> tuple[Estimates, tuple[str, ...]]:
     """A row for each state, and the notes on them."""
-    space, states = dataset.space, shots_by_state(dataset)
+    space, states = dataset.space, shots_by_state(dataset.shards(), shard_reader(dataset))
     notes = space.readout.notes() if space.readout else ()
     if estimator.estimator == "inverse" and space.is_pauli and order.shares_settings(next(iter(states[0]))):
         table = as_rows(_jackknifed(estimator, states), np.array(list(states)))  # it holds any drift between settings

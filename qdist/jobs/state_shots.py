@@ -21,14 +21,10 @@ from qdist.shards.manifest import Shard, Split
 from qdist.shards.reader import Dataset
 
 T = TypeVar("T")
+ShardReader = Callable[[int], dict[int, np.ndarray]]
+"""From a shard's number, each of its conditions' records there."""
 
 _PAIRS_AT_ONCE = 500_000  # over all threads
-
-
-def states_in(dataset: Dataset, shard: Shard) -> Iterator[tuple[int, np.ndarray]]:
-    """Each condition of a shard, with its records there."""
-    for condition, blocks in groupby(dataset.read(shard), lambda pair: pair[0].condition):
-        yield condition, np.concatenate([records for _, records in blocks])
 
 
 @dataclass(frozen=True)
@@ -37,16 +33,26 @@ class StateShots:
 
     condition: int
     shards: list[int]
-    read: Callable[[int], dict[int, np.ndarray]]
+    read: ShardReader
 
     def __iter__(self) -> Iterator[np.ndarray]:
         return (self.read(number)[self.condition] for number in self.shards)
 
 
-def shots_by_state(dataset: Dataset, split: Split | None = None) -> dict[int, StateShots]:
-    """They share the shards that were read last, so states that are taken in order cost one reading."""
-    shards, numbers = dataset.shards(split), defaultdict(list)
-    read = lru_cache(maxsize=2)(lambda number: dict(states_in(dataset, shards[number])))
+def shard_reader(dataset: Dataset, split: Split | None = None, remembered: int = 2) -> ShardReader:
+    """It keeps the shards that it read last, so states that are taken in order cost one reading."""
+    shards = dataset.shards(split)
+
+    @lru_cache(maxsize=remembered)
+    def read(number: int) -> dict[int, np.ndarray]:
+        states = groupby(dataset.read(shards[number]), lambda pair: pair[0].condition)
+        return {condition: np.concatenate([records for _, records in blocks]) for condition, blocks in states}
+
+    return read
+
+
+def shots_by_state(shards: list[Shard], read: ShardReader) -> dict[int, StateShots]:
+    numbers = defaultdict(list)
     for number, shard in enumerate(shards):
         for condition in {block.condition for block in shard.blocks}:
             numbers[condition].append(number)
@@ -70,14 +76,17 @@ def as_rows(states: Iterable[tuple[int, Estimates]], conditions: np.ndarray) -> 
 
 def each_state(dataset: Dataset, estimator: ShadowEstimator, split: Split | None) -> Iterator[tuple[int, Estimates]]:
     """Each condition with its estimates, in no fixed order. Threads take a shard each."""
-    shots, shards, again = dataset.shots(split).tolist(), dataset.shards(split), shots_by_state(dataset, split)
+    shots, shards = dataset.shots(split).tolist(), dataset.shards(split)
+    count = min(usable_threads(), 1 + _PAIRS_AT_ONCE // dataset.space.sites**2)
+    # A sum of terms needs a second look at the shots, which by then may be some shards back.
+    read = shard_reader(dataset, split, count + 2 if estimator.terms.covary else 0)
+    totals, again, numbers = Totals(shots), shots_by_state(shards, read), range(len(shards))
 
-    def work(shard: Shard) -> Iterator[tuple[int, Estimates | Tally]]:
-        for condition, records in states_in(dataset, shard):
+    def work(number: int) -> Iterator[tuple[int, Estimates | Tally]]:
+        for condition, records in read(number).items():
             yield condition, estimator(records) if len(records) == shots[condition] else estimator.tally(records)
 
-    totals, count = Totals(shots), min(usable_threads(), 1 + _PAIRS_AT_ONCE // dataset.space.sites**2)
-    worked = map(work, shards) if count == 1 else _on_threads(lambda shard: list(work(shard)), shards, count)
+    worked = map(work, numbers) if count == 1 else _on_threads(lambda number: list(work(number)), numbers, count)
     with threadpool_limits(1):
         for states in tqdm(worked, desc="estimate", total=len(shards), unit="shard", delay=3):
             for condition, found in states:
@@ -89,12 +98,12 @@ def each_state(dataset: Dataset, estimator: ShadowEstimator, split: Split | None
                 del found  # or it would stay in memory beside the next
 
 
-def _on_threads(work: Callable[[Shard], T], shards: list[Shard], count: int) -> Iterator[T]:
+def _on_threads(work: Callable[[int], T], numbers: range, count: int) -> Iterator[T]:
     """In order, and only a little ahead of the reader, so that results do not pile up."""
     with ThreadPoolExecutor(count) as threads:
         waiting: deque[Future[T]] = deque()
-        for shard in shards:
-            waiting.append(threads.submit(work, shard))
+        for number in numbers:
+            waiting.append(threads.submit(work, number))
             if len(waiting) > count:
                 yield waiting.popleft().result()
         while waiting:

@@ -93,9 +93,12 @@ class Readout(Settings):
             return np.ones((self.sites, 2))
         return self._inverse().sum(1)
 
-    def confusion(self, povm: Povm) -> np.ndarray:
-        """P(token read | token) (L, K, K), among tokens with their `weights`. A dead qubit's is a coin toss."""
-        if not povm.is_pauli:
+    def confusion(self, povm: Povm | None = None) -> np.ndarray:
+        """P(token read | token) (L, K, K), by default of Pauli records.
+
+        Tokens count with their `weights`. A dead qubit's reading is a coin toss.
+        """
+        if povm and not povm.is_pauli:
             wrong = self.flips[:, :1, None]
             return np.where(np.eye(povm.outcomes), 1 - wrong, wrong / (povm.outcomes - 1))
         bits = self.weights()[:, :, None] * self._response()

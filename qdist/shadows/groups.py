@@ -52,7 +52,8 @@ def median_of_means(
     They are consecutive runs if the shots are `in_time_order`, and are otherwise dealt.
     """
     grouping = order.between(np.arange(0, count, -(-count // groups))) if in_time_order else order.dealt(groups)
-    medians = estimator.arranged([_medians(piece, shots, grouping) for piece in pieces_for(estimator, groups)])
+    pieces = pieces_for(replace(estimator, exact_readout=True), groups)  # the groups' errors are not used
+    medians = estimator.arranged([_medians(piece, shots, grouping) for piece in pieces])
     found = dict(whole)
     for name in value_names(whole):
         if name in _SQUARED and not in_time_order:

@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import count
+from itertools import count, groupby
 from typing import Any
 
 import numpy as np
@@ -98,11 +98,22 @@ def global_batches(
     @lru_cache(maxsize=1)  # a dataset that fits one window is read once
     def load(window: tuple[int, ...]) -> list[tuple[int, np.ndarray]]:
         blocks = (pair for number in window for pair in dataset.read(shards[number]))
-        return [(block.condition, holdout.split(block, records)[0]) for block, records in blocks]
+        parts = [(block.condition, holdout.split(block, records)[0]) for block, records in blocks]
+        return list(_mixed(parts, training.seed))
 
     shards = dataset.shards("train")
     groups = [sum(-((holdout.held(b) - b.shots) // training.group) for b in shard.blocks) for shard in shards]
     return shuffled_batches(shards, groups, window_bytes // dataset.space.sites, load, training, first_step)
+
+
+def _mixed(blocks: list[tuple[int, np.ndarray]], seed: int) -> Iterator[tuple[int, np.ndarray]]:
+    """Blocks of the same sizes, with each condition's shots mixed: one block of a sorted table may be all alike."""
+    for condition, own in groupby(blocks, lambda block: block[0]):
+        parts = [records for _, records in own]
+        if len(parts) > 1:
+            shots = stream(seed, Stream.SPLIT, condition).permutation(np.concatenate(parts))
+            parts = np.split(shots, np.cumsum([len(part) for part in parts[:-1]]))
+        yield from ((condition, part) for part in parts)
 
 
 def shuffled_batches(

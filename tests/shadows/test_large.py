@@ -1,5 +1,6 @@
 """Observables of very many terms, and all pairs of very many sites."""
 
+import json
 import tracemalloc
 from itertools import product
 
@@ -91,3 +92,12 @@ def test_a_result_that_cannot_fit_is_refused_before_the_work(imported, refused, 
     records = np.random.default_rng(4).integers(6, size=(100, 2, 1000), dtype=np.uint8)
     dataset = imported(records=records, conditions=np.arange(100))
     assert "83 states at a time" in refused("estimate", dataset.path, "--out", tmp_path / "all.npz")
+
+
+def test_a_large_result_is_written_to_json_row_by_row(tmp_path):
+    found = qdist.estimate(np.random.default_rng(5).integers(6, size=(30, 120), dtype=np.uint8))
+    peak = peak_bytes(lambda: found.write(tmp_path / "all.json"))[1]
+    written = json.loads((tmp_path / "all.json").read_text())
+    for name, values in found.items():
+        np.testing.assert_array_equal(np.array(written[name], float), values)
+    assert peak < sum(values.nbytes for values in found.values())

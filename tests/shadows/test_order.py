@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 import qdist
+from qdist.training.batches import global_batches
 from qdist.training.holdout import MAX_SHOTS, Holdout
 from qdist.training.runs import MAX_SETTINGS, Seen
+from qdist.training.settings import Training
 from tests.shadows.machine import ASKED, STATE, chances_of, measure, truth
 
 
@@ -52,3 +54,10 @@ def test_a_run_keeps_a_fair_sample_of_sorted_shots_and_settings(imported):
     for bases, count in ((held[0] // 2, MAX_SHOTS), (Seen.of(dataset, held, True).bases, MAX_SETTINGS)):
         assert len(bases) == count
         assert np.bincount(bases[:, 0]) / count == pytest.approx([1 / 3] * 3, abs=4 * np.sqrt(2 / 9 / count))
+
+
+def test_each_batch_is_a_fair_sample_of_sorted_shots(imported):
+    dataset = imported(records=np.repeat(np.uint8([[4], [5]]), 20_000, 0))
+    batches = global_batches(dataset, Holdout(frozenset(), 0.1, 0), Training(batch=512, group=64))
+    shares = [(next(batches).records == 5).mean() for _ in range(50)]
+    assert np.std(shares) == pytest.approx(0.5 / 512**0.5, rel=4 / 100**0.5)
