@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
-from typing import Any, TypeVar, get_args
+from types import UnionType
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
@@ -12,6 +13,24 @@ Overrides = Mapping[str, Any]
 """Settings as a user gives them: `{"train.steps": 500}` or `{"train": {"steps": 500}}`."""
 
 
+class Written:
+    """A number that remembers its text, so that a setting which wants text gets 0123, and not 123."""
+
+    text: str
+
+    @staticmethod
+    def of(text: str, *, whole: bool) -> "Written":
+        number = _WrittenInt(text) if whole else _WrittenFloat(text)
+        number.text = text
+        return number
+
+
+class _WrittenInt(Written, int): ...
+
+
+class _WrittenFloat(Written, float): ...
+
+
 class Settings(BaseModel):
     """Frozen, checked on construction, and stored as JSON."""
 
@@ -19,8 +38,32 @@ class Settings(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _in_any_case(cls, given: Any) -> Any:
-        return in_case(cls, given) if isinstance(given, dict) else given
+    def _as_its_fields_want(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        fields = cls.model_fields
+        return {k: _typed(v, fields[k].annotation, k) if k in fields else v for k, v in in_case(cls, given).items()}
+
+
+def _typed(value: Any, annotation: Any, key: str) -> Any:
+    """A written number as text where only text will do, and true or false as no number."""
+    if not isinstance(value, Written | bool | list | dict):
+        return value
+    choices = get_args(annotation) if get_origin(annotation) in (Union, UnionType) else (annotation,)
+    kinds = {get_origin(choice) or choice: get_args(choice) for choice in choices}
+    if isinstance(value, dict):
+        return {k: _typed(v, kinds[dict][1], key) for k, v in value.items()} if kinds.get(dict) else value
+    if isinstance(value, list):
+        items = kinds.get(tuple) or kinds.get(list) or ()
+        return [_typed(item, str, key) for item in value] if items[:1] == (str,) else value
+    takes_number = bool(kinds.keys() & {int, float})
+    if isinstance(value, bool):
+        if takes_number and bool not in kinds:
+            raise ValueError(f"{key}={str(value).lower()} is no number; give one")
+        return value
+    if takes_number or Literal in kinds:
+        return int(value.text) if isinstance(value, int) else float(value.text)
+    return value.text if str in kinds or kinds.get(tuple, ())[:1] == (str,) else value
 
 
 def in_case(kind: type[BaseModel], given: Mapping[Any, Any]) -> dict[Any, Any]:
@@ -28,11 +71,15 @@ def in_case(kind: type[BaseModel], given: Mapping[Any, Any]) -> dict[Any, Any]:
     fields, found = kind.model_fields, {}
     for key, value in given.items():
         if key not in fields and (close := [name for name in fields if name.lower() == str(key).lower()]):
-            key = key if close[0] in given else close[0]
-        if key in fields and isinstance(value, str) and value.lower() in get_args(fields[key].annotation):
+            key = key if close[0] in given or close[0] in found else close[0]
+        if key in fields and isinstance(value, str) and value.lower() in _words(fields[key].annotation):
             value = value.lower()
         found[key] = value
     return found
+
+
+def _words(annotation: Any) -> list[Any]:
+    return [word for choice in get_args(annotation) for word in (choice, *get_args(choice))]
 
 
 S = TypeVar("S", bound=Settings)
@@ -63,7 +110,7 @@ def dotted(nested: Overrides, prefix: str = "") -> dict[str, Any]:
 def check(kind: type[S], *layers: Overrides | None, prefix: str = "") -> S:
     """Build settings from layers of overrides. `prefix` is where the user's keys for them start."""
     try:
-        return kind.model_validate(merge(*layers))
+        return kind.model_validate(merge(*(in_case(kind, merge(layer)) for layer in layers)))
     except ValidationError as failure:
         # A misspelt key also makes the right one go missing; the misspelling is the cause.
         error = min(failure.errors(), key=lambda e: e["type"] != "extra_forbidden")

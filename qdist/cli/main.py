@@ -7,17 +7,16 @@ import re
 import signal
 import sys
 from collections.abc import Callable, Sequence
-from itertools import pairwise
 from typing import Any
 
 import qdist
-from qdist.cli.parser import COMMANDS, command_parser, main_parser
+from qdist.cli.parser import COMMANDS, command_parser, flags_of, main_parser
 from qdist.environment import environment
 from qdist.errors import QdistError, file_fault, unknown
 
 Complete = Callable[[dict[str, Any]], dict[str, Any]]
 _SETTING = re.compile(r"[A-Za-z_][\w.-]*=")
-_SWITCHES = ("--overwrite", "--per-site", "--help", "-h")
+_BOTH_WAYS = ("shots", "seed", "template", "given", "test_fraction")
 
 
 def main(arguments: Sequence[str] | None = None, complete: Complete | None = None) -> int:
@@ -50,30 +49,41 @@ def main(arguments: Sequence[str] | None = None, complete: Complete | None = Non
 def _call(command: str, words: list[str], complete: Complete | None) -> Any:
     if command not in COMMANDS:
         raise unknown("command", command, COMMANDS)
-    rest: list[str] = []
-    settings: list[str] = []
-    for previous, word in pairwise(["", *words]):
-        is_value = previous.startswith("-") and "=" not in previous and previous not in _SWITCHES
-        is_setting = _SETTING.match(word) and not is_value and not os.path.exists(word)  # noqa: PTH110 (never raises)
-        (settings if is_setting else rest).append(word)
-    flags = vars(command_parser(command, optional=bool(complete)).parse_intermixed_args(rest))
+    parser = command_parser(command, optional=bool(complete))
+    rest, written = _sorted_out(words, flags_of(command))
+    flags = vars(parser.parse_intermixed_args(rest))
+    from qdist.typed_text import read_words  # it brings NumPy and pydantic, which --help should not wait for
+
+    settings = read_words(written)
+    for key, value in settings.items():
+        flag = flags.get(key.lower())
+        if (
+            isinstance(flag, int | float | str)
+            and key.lower() in _BOTH_WAYS
+            and value != flag != getattr(value, "text", 0)
+        ):
+            raise QdistError(f"--{key.lower().replace('_', '-')} {flag} and {key}= differ; give one of them.")
     flags.pop("local_rank", None)
     flags = complete(flags) if complete else flags
     # torch's threads would spin for milliseconds between operations, which makes two jobs on one machine crawl.
     with environment({"GOMP_SPINCOUNT": os.environ.get("GOMP_SPINCOUNT", "1000")}):
         job = getattr(qdist, "import_data" if command == "import" else command)
-        outcome = job(**flags, settings=dict(map(_setting, settings)))
+        outcome = job(**flags, settings=settings)
     return {"verify": f"{outcome}\nevery file matches the manifest", "export": f"wrote {outcome}"}.get(command, outcome)
 
 
-def _setting(word: str) -> tuple[str, Any]:
-    import yaml
-
-    key, _, text = word.partition("=")
-    try:
-        return key, yaml.safe_load(text)
-    except yaml.YAMLError:
-        raise QdistError(f"cannot read the value of {word!r}; write a number, a word, or a list like [0,2].") from None
+def _sorted_out(words: list[str], takes_value: dict[str, bool]) -> tuple[list[str], list[str]]:
+    """The words for argparse, and the `key=value` words. A flag's value may start with a dash, as -Z0 does."""
+    rest: list[str] = []
+    settings: list[str] = []
+    for word in words:
+        if rest and takes_value.get(rest[-1]) and word.partition("=")[0] not in takes_value:
+            rest[-1] += f"={word}"
+        elif _SETTING.match(word) and not os.path.exists(word):  # noqa: PTH110 (never raises)
+            settings.append(word)
+        else:
+            rest.append(word)
+    return rest, settings
 
 
 def _speaks() -> bool:

@@ -74,6 +74,24 @@ class _Parser(argparse.ArgumentParser):
         raise QdistError(f"{message}{'' if message.endswith('?') else ';'} see `{self.prog} --help`.")
 
 
+class _Once(argparse.Action):
+    """A second value would silently replace the first."""
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, found: argparse.Namespace, value: Any, flag: Any = None
+    ) -> None:
+        if getattr(found, self.dest, value) != value:
+            parser.error(f"{flag} is given twice, and takes one value")
+        setattr(found, self.dest, value)
+
+
+def flags_of(command: str) -> dict[str, bool]:
+    """Whether each takes a value."""
+    names = [flag.rstrip("!") for flag in COMMANDS[command][2].split()]
+    own = {f"--{name}": _FLAGS[name].get("action") != "store_true" for name in names}
+    return own | {"--out": True, "--local_rank": True, "--help": False, "-h": False}
+
+
 def main_parser() -> argparse.ArgumentParser:
     listing = "\n".join(f"  {name:10}{summary}" for name, (summary, *_) in COMMANDS.items())
     parser = _Parser(
@@ -102,9 +120,9 @@ def command_parser(command: str, *, optional: bool = False) -> argparse.Argument
         several = several or ({"nargs": "?"} if optional or name.endswith("?") else {})
         parser.add_argument(name.rstrip("+?"), metavar=name.removesuffix("s+").rstrip("?").upper(), **several)
     for flag in flags.split():
-        parser.add_argument(
-            f"--{flag.rstrip('!')}", required=flag.endswith("!") and not optional, **_FLAGS[flag.rstrip("!")]
-        )
+        name, required = flag.rstrip("!"), flag.endswith("!") and not optional
+        options: dict[str, Any] = {"action": _Once, **_FLAGS[name]}
+        parser.add_argument(f"--{name}", required=required, **options)
     if out:
         parser.add_argument("--out", metavar=out, required=not optional, help="where the result goes")
     parser.add_argument("--local_rank", help=argparse.SUPPRESS)  # DeepSpeed's launcher passes it

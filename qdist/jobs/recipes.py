@@ -1,21 +1,17 @@
 """Finding and reading recipe files."""
 
 import os
-import re
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-import yaml
-
-from qdist.errors import QdistError, unknown
-from qdist.files import read_text
+from qdist.errors import unknown
 from qdist.jobs.outputs import PathLike
 from qdist.settings import Overrides, merge
+from qdist.typed_text import read_yaml
 
 RUN_KEYS = ("model_name", "model", "train", "evaluate")
 """What a recipe may say for `qdist run`, beyond the simulation."""
-_TITLE = re.compile(r"\A([^:={\n]*\n)+")
 
 
 def shipped_recipes() -> dict[str, Path]:
@@ -34,20 +30,6 @@ def read_recipe(recipe: PathLike | Overrides) -> tuple[dict[str, Any], dict[str,
             raise unknown("recipe", name, shipped, ", or give the path of a YAML file")
         recipe = read_yaml(path)
     return split_keys(recipe)
-
-
-def read_yaml(path: Path) -> dict[str, Any]:
-    try:
-        content = yaml.safe_load(_TITLE.sub(lambda title: "\n" * title[0].count("\n"), read_text(path).expandtabs(2)))
-    except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        where = f", line {mark.line + 1}" if mark else ""
-        raise QdistError(
-            f"{path}{where} is not valid YAML ({getattr(error, 'problem', 'bad character')}); mend it."
-        ) from None
-    if not isinstance(content, dict):
-        raise QdistError(f"{path} must hold `key: value` lines, such as `family: ising`.")
-    return content
 
 
 def split_keys(settings: Overrides | None) -> tuple[dict[str, Any], dict[str, Any]]:

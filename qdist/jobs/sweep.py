@@ -10,7 +10,6 @@ from qdist.environment import environment
 from qdist.errors import QdistError
 from qdist.formats.sweeps import SweepFile, leaves
 from qdist.jobs.outputs import OutputFolder, PathLike
-from qdist.jobs.recipes import read_yaml
 from qdist.jobs.trial import TrialSettings, digest, prepared, train_trial
 from qdist.pool import Needs, check_workers, cluster
 from qdist.pool.search import Point, search
@@ -20,6 +19,7 @@ from qdist.shards.reader import Dataset
 from qdist.storage import Busy
 from qdist.tracking import user_variables
 from qdist.training.runs import Run
+from qdist.typed_text import read_yaml
 
 _FIXED = ("recipe", "dataset", "data.", "ranks", "train.validation", "train.seed", "train.folds")
 """Trials that differ in these are validated on other shots, and could not be ranked."""
