@@ -16,6 +16,8 @@ from filelock import FileLock, Timeout
 from qdist.errors import QdistError, first_line
 
 LOCK = ".lock"
+STAMP = "job.json"
+"""Says which job owns a folder."""
 LEASE_SECONDS = 20.0
 _SCHEMES = ("s3", "gs", "gcs", "az", "abfs")
 
@@ -57,6 +59,10 @@ def make_folder(path: Path) -> None:
 def remove_folder(path: Any) -> None:
     with suppress(FileNotFoundError):
         path.fs.rm(path.path, recursive=True) if is_remote(path) else shutil.rmtree(path)
+
+
+def move(path: Any, target: Any) -> None:
+    path.fs.mv(path.path, target.path, recursive=True) if is_remote(path) else path.rename(target)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Other people's files, in and out, and the one table of their names."""
 
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 from qdist.errors import QdistError
 from qdist.extensions import look_up
 from qdist.formats.base import Format, Hints, Records
+from qdist.storage import STAMP
 
 FORMATS = {
     "npz": "qdist.formats.npz:Npz",
@@ -38,8 +40,14 @@ def recognise(paths: Sequence[Path]) -> str:
 
 
 def files_in(folder: Path) -> list[Path]:
-    """At any depth, but for hidden ones, in the order of their names with numbers by value."""
-    files = (f for f in folder.rglob("*") if f.is_file() and "/." not in f"/{f.relative_to(folder).as_posix()}")
+    """At any depth, in the order of their names with numbers by value. Hidden ones and qdist's own are left out."""
+    files = []
+    for parent, folders, names in os.walk(folder):
+        if STAMP in names and parent != str(folder):
+            folders.clear()
+            continue
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        files += [Path(parent, name) for name in names if not name.startswith((".", "~$"))]
     return sorted(files, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file)))
 
 
@@ -52,7 +60,7 @@ def unfolded(paths: Sequence[Path], name: str | None) -> list[Path]:
 
 
 def read_files(paths: Sequence[Path], name: str | None, hints: Hints) -> tuple[str, Records]:
-    """The files' format, and their records."""
+    """The files' format, and their records, with columns that are not yet `settled`."""
     for path in paths:
         if not path.exists():
             raise QdistError(f"{path} does not exist; check the path.")

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ import numpy as np
 
 from qdist.errors import QdistError
 from qdist.files import atomic, write_arrays
+from qdist.storage import locate
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -41,7 +43,9 @@ class NamedArrays(Mapping[str, np.ndarray]):
         """A .csv file's header, and then its rows."""
         raise NotImplementedError
 
-    def write(self, path: Path) -> None:
+    def write(self, path: str | os.PathLike[str]) -> None:
+        """As .npz, .json or .csv, by the ending."""
+        path = locate(path)
         ending, arrays = check_ending(path), self.arrays | {name: np.array(v) for name, v in self.about().items()}
         if ending == ".npz":
             write_arrays(path, arrays)

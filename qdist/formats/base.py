@@ -1,19 +1,24 @@
 """What a file format gives and takes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
+from tqdm.auto import tqdm
 
 from qdist.errors import QdistError
-from qdist.formats.spool import Joined, Shots, Spool, chunks
+from qdist.formats.rows import Rows
+from qdist.formats.spool import Shots, Spool, bases_in
+from qdist.schema.conditions import ConditionTable, conditions_of
 from qdist.schema.geometry import Condition, Geometry, chain_edges
 from qdist.schema.povm import MISSING, Povm, make_povm
 from qdist.schema.space import RecordSpace
 from qdist.shards.manifest import Origin
+
+BitOrder = Literal["qiskit", "left"]
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,30 @@ class Records:
     names: list[str] | None = None
     """Of the records, where the file names them."""
     notes: tuple[str, ...] = ()
+    jobs: Sequence[np.ndarray] | None = None
+    """For each condition, the number of the first shot of each job."""
+    columns: Rows | None = None
+    """What else the file says of each of the N, as text. Some of it may be conditions."""
+    unread: tuple[str, ...] = ()
+    """The names of columns that were left out."""
+    pools: bool = False
+    """Whether those of the N that end with equal conditions are one state."""
+    files: np.ndarray | None = None
+    """(N,): which of several files each came from."""
+    is_laid_out: bool = False
+    """Whether the file says where each condition lies, so that their names need not."""
+
+    def jobs_of(self, state: int) -> np.ndarray:
+        return np.zeros(1, int) if self.jobs is None else self.jobs[state]
+
+    def with_geometry(self, geometry: Geometry) -> "Records":
+        return replace(self, space=self.space.model_copy(update={"geometry": geometry}))
+
+    def written_conditions(self) -> list[list[float | str]]:
+        """Each state's values for a table, with their units."""
+        units = [condition.unit for condition in self.space.geometry.conditions]
+        rows = self.conditions.tolist()
+        return [[f"{x!r} {unit}" if unit else x for x, unit in zip(row, units, strict=True)] for row in rows]
 
     def require_pauli(self, name: str, *, one_state: bool = False, named_states: bool = False) -> None:
         """Refuse to write what a format cannot hold."""
@@ -56,6 +85,12 @@ class Hints:
     """The eigenvalue that a bit 1 stands for."""
     spool: Spool = field(default_factory=Spool)
     """Where large readers put the shots."""
+    count: str | None = None
+    """The column that counts the shots, or `none`."""
+    bit_order: BitOrder | None = None
+    """Of a bare dictionary of counts."""
+    has_table: bool = False
+    """Whether the conditions come from outside the file."""
 
     def tokens(self, axes: np.ndarray, bits: np.ndarray) -> np.ndarray:
         lost = (axes == MISSING) | (bits == MISSING)
@@ -78,24 +113,14 @@ class Format(ABC):
     def read(self, path: Path, hints: Hints) -> Records: ...
 
     def read_all(self, paths: Sequence[Path], hints: Hints) -> Records:
-        return concatenate([self.read(path, hints) for path in paths], paths)
+        return concatenate([self.read(path, hints) for path in tqdm(paths, desc="read", unit="file", delay=2)], paths)
 
     def write(self, path: Path, records: Records) -> None:
         raise QdistError("this format can be imported but not exported; use --format npz.")
 
 
-def plain_geometry(sites: int, names: Sequence[str]) -> Geometry:
-    """A chain, with conditions that each touch all of it."""
-    return Geometry(sites=sites, edges=chain_edges(sites), conditions=tuple(Condition(name=n, kind=n) for n in names))
-
-
-def bases_in(shots: Sequence[Shots]) -> np.ndarray:
-    """Whether each site (L,) is ever measured in X, Y and Z (3, L)."""
-    seen = np.zeros((3, shots[0][:1].shape[1]), bool)
-    for records in (records for state in shots for records in chunks(state)):
-        if (seen := seen | [(records // 2 == basis).any(0) for basis in range(3)]).all():
-            break
-    return seen
+def plain_geometry(sites: int, conditions: Sequence[Condition] = ()) -> Geometry:
+    return Geometry(sites=sites, edges=chain_edges(sites), conditions=tuple(conditions))
 
 
 def pauli_povm(shots: Sequence[Shots], seen: np.ndarray) -> Povm:
@@ -104,7 +129,7 @@ def pauli_povm(shots: Sequence[Shots], seen: np.ndarray) -> Povm:
     return make_povm("".join("XYZ"[basis] for basis in seen.argmax(0)) if fixed else "pauli6", seen.shape[1])
 
 
-def pauli_records(shots: Sequence[Shots], conditions: np.ndarray, names: Sequence[str], hints: Hints) -> Records:
+def pauli_records(shots: Sequence[Shots], hints: Hints, table: ConditionTable | None = None) -> Records:
     """From a format that names each shot's bases."""
     seen = bases_in(shots)
     sites, povm = seen.shape[1], pauli_povm(shots, seen)
@@ -112,54 +137,23 @@ def pauli_records(shots: Sequence[Shots], conditions: np.ndarray, names: Sequenc
         povm = hints.space.povm if hints.space and not hints.povm else make_povm(str(hints.povm), sites)
         if not povm.is_pauli or (povm.basis and (seen & (np.arange(1, 4)[:, None] != povm.axes(sites))).any()):
             raise QdistError(f"these are shots in the bases that the file names, not in the {povm}; leave --povm out.")
-    space = RecordSpace(vocabulary=povm, geometry=plain_geometry(sites, names))
-    return Records(space, shots, space.check_conditions(conditions, "the conditions"))
-
-
-def with_conditions(data: Records, values: np.ndarray, names: Sequence[str]) -> Records:
-    """More columns (N, k), after those that it has."""
-    geometry = data.space.geometry
-    for name in set(names) & set(geometry.condition_names):
-        raise QdistError(f"the condition {name!r} is both in a file and in the table; leave it out of one.")
-    added = plain_geometry(1, names)
-    values = data.space.model_copy(update={"geometry": added}).check_conditions(values, "the conditions")
-    geometry = geometry.model_copy(update={"conditions": geometry.conditions + added.conditions})
-    return replace(
-        data,
-        space=data.space.model_copy(update={"geometry": geometry}),
-        conditions=np.hstack([data.conditions, values]),
-    )
-
-
-def pooled(data: Records) -> Records:
-    """With the shots of equal conditions as one state's."""
-    members: dict[tuple[float, ...], list[int]] = {}
-    for state, row in enumerate(data.conditions.tolist()):
-        members.setdefault(tuple(row), []).append(state)
-    if len(members) == len(data.records):
-        return data
-    shots = [Joined([data.records[state] for state in states]) for states in members.values()]
-    return Records(data.space, shots, np.array(list(members)), origin=data.origin, notes=data.notes)
+    table = table or ConditionTable.of(np.zeros((len(shots), 0)), "")
+    return Records(RecordSpace(vocabulary=povm, geometry=plain_geometry(sites, table.columns)), shots, table.values)
 
 
 def concatenate(parts: Sequence[Records], paths: Sequence[object]) -> Records:
     """The conditions of several files, one after another. Their columns are matched by name."""
-    space, names, conditions = parts[0].space, parts[0].space.geometry.condition_names, []
+    space = parts[0].space
     if all(part.space.is_pauli for part in parts) and len({part.space.povm for part in parts}) > 1:
         space = space.model_copy(update={"vocabulary": make_povm("pauli6", space.sites)})  # a file for each basis
-    for part, path in zip(parts, paths, strict=True):
-        own = part.space.geometry
-        ordered = own.model_copy(
-            update={
-                "conditions": tuple(sorted(own.conditions, key=lambda c: (c.name not in names) or names.index(c.name)))
-            }
-        )
-        vocabulary = space.vocabulary if space.is_pauli and part.space.is_pauli else part.space.vocabulary
-        if part.space.model_copy(update={"geometry": ordered, "vocabulary": vocabulary}) != space:
-            raise QdistError(f"{path} and {paths[0]} differ in sites, POVM or conditions; import them apart.")
-        conditions.append(part.conditions[:, [own.condition_names.index(name) for name in names]])
+    conditions = [_conditions_like(part, space, path, paths[0]) for part, path in zip(parts, paths, strict=True)]
     shared = [name for name in parts[0].labels if all(name in part.labels for part in parts)]
     splits = [np.zeros(len(p.records), int) if p.test_shots is None else p.test_shots for p in parts]
+    sizes, unread = [len(part.records) for part in parts], dict.fromkeys(n for part in parts for n in part.unread)
+    columns = Rows.stacked([p.columns or Rows({}, _place(path)) for p, path in zip(parts, paths, strict=True)], sizes)
+    # In a file of one row, an index or a relative frequency does not show as one, but it does in the others.
+    one_each = [p.columns for p in parts if p.columns and len(p.records) > 1]
+    kept = [name for name in columns.columns if name not in unread or any(name in own.columns for own in one_each)]
     return Records(
         space,
         [records for part in parts for records in part.records],
@@ -168,4 +162,25 @@ def concatenate(parts: Sequence[Records], paths: Sequence[object]) -> Records:
         "model" if any(part.origin == "model" for part in parts) else parts[0].origin,
         np.concatenate(splits),
         notes=tuple(note for part in parts for note in part.notes),
+        jobs=[part.jobs_of(state) for part in parts for state in range(len(part.records))],
+        columns=columns.only(kept),
+        unread=tuple(unread),
+        pools=parts[0].pools,
+        files=np.repeat(np.arange(len(parts)), sizes),
+        is_laid_out=parts[0].is_laid_out,
     )
+
+
+def _place(path: object) -> Callable[[int], str]:
+    return lambda _: str(path)
+
+
+def _conditions_like(part: Records, space: RecordSpace, path: object, first: object) -> np.ndarray:
+    """A file's conditions in the order of `space`, with which it must agree in all else."""
+    own, wanted = part.space.geometry, space.geometry
+    vocabulary = space.vocabulary if space.is_pauli and part.space.is_pauli else part.space.vocabulary
+    geometry = own.model_copy(update={"conditions": wanted.conditions})
+    alike = part.space.model_copy(update={"geometry": geometry, "vocabulary": vocabulary}) == space
+    if not alike or len(own.conditions) != len(wanted.conditions):
+        raise QdistError(f"{path} and {first} differ in sites, POVM or conditions; import them apart.")
+    return conditions_of(own, part.conditions, path).values_for(wanted.conditions)

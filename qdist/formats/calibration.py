@@ -1,6 +1,7 @@
 """Calibration shots: bit strings that were prepared, and what was read."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +9,11 @@ import numpy as np
 
 from qdist.errors import QdistError
 from qdist.files import read_json
-from qdist.formats.objects import rows_of
+from qdist.formats.base import BitOrder, Hints
+from qdist.formats.rows import Rows
 from qdist.formats.strings import bits_of
 from qdist.formats.tables import read_table
-from qdist.formats.toolkits import qiskit_rows
+from qdist.formats.toolkits import bare_counts, is_bare, qiskit_rows
 from qdist.schema.povm import MISSING
 from qdist.schema.readout import WRONG_AS_A_WHOLE, Readout
 from qdist.settings import check
@@ -20,20 +22,22 @@ Shots = tuple[np.ndarray, np.ndarray, np.ndarray]
 """Bits prepared and bits read (M, L), and how often each row occurred (M,)."""
 
 
-def read_calibration(given: Any, sites: int, inverted: bool) -> Readout:
+def read_calibration(given: Any, sites: int, inverted: bool, bit_order: BitOrder | None = None) -> Readout:
     """From a table of `prepared`, `outcome` and `count`, or Qiskit's counts with `prepared` in place of `basis`.
 
     With `inverted`, a 1 stands for the eigenvalue +1, here as in the shots.
     """
     source = Path(given).expanduser() if isinstance(given, str | os.PathLike) else "the calibration"
-    if not isinstance(source, Path):
-        pieces = [rows_of(given, source)] if hasattr(given, "columns") else qiskit_rows(given, source, "prepared")
+    if is_bare(given):
+        pieces: Iterable[Rows] = bare_counts(given, source, Hints(bit_order=bit_order), "prepared")
+    elif not isinstance(source, Path):
+        pieces = [Rows.of(given, source)] if hasattr(given, "columns") else qiskit_rows(given, source, "prepared")
     elif ".json" in map(str.lower, source.suffixes):
         pieces = qiskit_rows(read_json(source), source, "prepared")
     else:
         pieces = read_table(source, ["prepared", "outcome", "count"])
     parts: list[Shots] = []
-    for rows in pieces:
+    for rows in map(Rows.counted, pieces):
         if not all(map(rows.name, ("prepared", "outcome", "count"))):
             raise QdistError(f"{source} needs the columns prepared, outcome and count.")
         prepared, read = (bits_of(rows[name], sites, name, rows.where) for name in ("prepared", "outcome"))

@@ -14,6 +14,7 @@ from qdist.schema.povm import MISSING
 
 _BLANKS = b' \t,;|"\r\n+'
 _SHOT = re.compile(rb"([XYZI](-?1|\?))+")
+_LIKE_A_SHOT = re.compile(rb"([XYZ]-?[01]){2}")
 _WORDS = [b"X 1", b"X -1", b"Y 1", b"Y -1", b"Z 1", b"Z -1", b"I ?"]
 _TOKENS = np.full(1 << 16, 254, np.uint8)  # by a site's two bytes, with - for -1
 _TOKENS[np.frombuffer(b"X1X-Y1Y-Z1Z-X?Y?Z?I?", np.uint16)] = [*range(6), *[MISSING] * 4]
@@ -27,7 +28,8 @@ def _start(path: Path) -> tuple[int, bytes, bytes] | None:
     """The number of the first shot's line, that shot, and the last line before it that is not blank."""
     before = b""
     for number, line in enumerate(map(_bare, islice(text_lines(path), 50)), 1):
-        if _SHOT.fullmatch(line) or (before.isdigit() and line[:1] in (b"X", b"Y", b"Z")):
+        # A first shot with a fault in it is no title.
+        if _SHOT.fullmatch(line) or _LIKE_A_SHOT.match(line) or (before.isdigit() and line[:1] in (b"X", b"Y", b"Z")):
             return number, line, before
         before = line or before
     return None
@@ -37,7 +39,11 @@ class Huang(Format):
     endings = (".txt",)
 
     def recognises(self, path: Path) -> bool:
-        return bool(self.is_text(path) and (start := _start(path)) and _SHOT.fullmatch(start[1]))
+        return bool(
+            self.is_text(path)
+            and (start := _start(path))
+            and (_SHOT.fullmatch(start[1]) or _LIKE_A_SHOT.match(start[1]))
+        )
 
     def read(self, path: Path, hints: Hints) -> Records:
         if not (start := _start(path)):
@@ -61,7 +67,7 @@ class Huang(Format):
             check_size(len(shots) + len(tokens), sites, path)
             shots.append(tokens)
             number += len(some)
-        return pauli_records([shots], np.zeros((1, 0)), [], hints)
+        return pauli_records([shots], hints)
 
     def write(self, path: Path, records: Records) -> None:
         records.require_pauli("huang", one_state=True)

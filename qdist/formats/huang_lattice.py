@@ -13,6 +13,7 @@ import numpy as np
 from qdist.errors import QdistError
 from qdist.formats.base import Format, Hints, Records
 from qdist.formats.text import read_numbers
+from qdist.schema.conditions import ConditionTable
 from qdist.schema.geometry import Geometry, couplings_on, lattice_edges
 from qdist.schema.povm import make_povm
 from qdist.schema.space import RecordSpace
@@ -46,8 +47,12 @@ class HuangLattice(Format):
                     f"{files['couplings']} has {len(values)} numbers, and a {rows}×{columns} lattice has "
                     f"{len(edges)} edges; give one a line, with a decimal point."
                 )
-            couplings.append(space.check_conditions(values, str(files["couplings"]))[0])
-        return Records(space, records, np.array(couplings), _labels(states, sites), origin="simulated")
+            couplings.append(
+                ConditionTable.of(values[None], str(files["couplings"])).values_for(space.geometry.conditions)[0]
+            )
+        return Records(
+            space, records, np.array(couplings), _labels(states, sites), origin="simulated", is_laid_out=True
+        )
 
 
 def _find_files(folder: Path) -> tuple[tuple[int, int], list[dict[str, Path]]]:

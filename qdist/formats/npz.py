@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, get_args
 
@@ -9,15 +10,22 @@ import numpy as np
 
 from qdist.errors import QdistError
 from qdist.files import read_arrays, write_arrays
-from qdist.formats.base import Format, Hints, Records, bases_in, pauli_povm, plain_geometry
-from qdist.formats.spool import Shots, Spooled, check_size
+from qdist.formats.base import Format, Hints, Records, pauli_povm, plain_geometry
+from qdist.formats.bookkeeping import sounds_like_bookkeeping
+from qdist.formats.conditions import table_in
+from qdist.formats.rows import Rows
+from qdist.formats.spool import Shots, Spooled, bases_in, check_size
 from qdist.formats.stored import open_npz, pieces, shots_shape
 from qdist.schema.alphabet import Alphabet
+from qdist.schema.conditions import ConditionTable
 from qdist.schema.geometry import Geometry
 from qdist.schema.povm import MISSING, Povm, make_povm
 from qdist.schema.space import RecordSpace
 from qdist.settings import check
 from qdist.shards.manifest import LABELS, Origin
+
+_KEYS = {"records", "shots", "povm", "alphabet", "geometry", "symmetries", "readout", "origin", *LABELS}
+_KEYS |= {"splits", "test_shots", "jobs"}
 
 
 class Npz(Format):
@@ -49,6 +57,9 @@ class Npz(Format):
             "origin": records.origin,
             **({"readout": space.readout.model_dump_json()} if space.readout else {}),
         }
+        jobs = [(state, start) for state in range(len(shots)) for start in records.jobs_of(state)[1:].tolist()]
+        if jobs:
+            arrays["jobs"] = np.array(jobs)
         write_arrays(path, arrays, compress="density" in records.labels)
 
 
@@ -61,7 +72,7 @@ def from_arrays(arrays: Mapping[str, Any], hints: Hints, path: object) -> Record
         _counts(arrays, "shots", np.full(states, most), 1, path),
         [Spooled(hints.spool) for _ in range(states)],
     )
-    conditions, names = named_conditions(arrays, states, path)
+    table = named_conditions(arrays, states, path)
     basis = make_povm(hints.povm, sites) if hints.povm and hints.one else None
     if hints.one and not (basis and basis.basis):
         raise QdistError("one= is for plain 0s and 1s in a fixed basis; name that too, as in --povm Z.")
@@ -76,34 +87,71 @@ def from_arrays(arrays: Mapping[str, Any], hints: Hints, path: object) -> Record
             )
         tokens = np.where(rows == MISSING, np.uint8(MISSING), tokens)
         shots[state].append(hints.tokens(basis.axes(sites).astype(np.uint8) - 1, tokens) if basis else tokens)
-    space = _space(arrays, shots, names, hints, path)
+    space = _space(arrays, shots, table, hints, path)
     for state, own in enumerate(shots):
         for start, part in zip(own.starts, own.parts, strict=False):
             space.check_records(part[:][None], f"{path}: records", (state, start))
     origin: Any = str(arrays.get("origin", "measured"))
     if origin not in get_args(Origin):
         raise QdistError(f"{path}: origin is {origin!r:.40}; give one of {', '.join(get_args(Origin))}.")
-    return Records(
+    stated = space.geometry.conditions
+    if "geometry" in arrays and not stated and table.columns:  # a geometry may give just the edges
+        space = space.model_copy(update={"geometry": space.geometry.model_copy(update={"conditions": table.columns})})
+    data = Records(
         space,
         shots,
-        space.check_conditions(conditions, f"{path}: conditions"),
+        table.values_for(stated) if stated else table.values,
         _labels(arrays, states, sites, path),
         origin,
         _counts(arrays, "test_shots", counts, 0, path) if "test_shots" in arrays else None,
+        jobs=_jobs(arrays["jobs"], counts, path) if "jobs" in arrays else None,
+        is_laid_out="geometry" in arrays and bool(stated),
     )
+    return with_other_arrays(data, arrays, _KEYS, hints, path)
 
 
-def named_conditions(arrays: Mapping[str, Any], states: int, path: object) -> tuple[np.ndarray, list[str]]:
-    conditions = arrays.get("conditions", np.zeros((states, 0)))
-    if conditions.ndim < 2:
-        conditions = conditions.reshape((1, -1) if states == 1 else (-1, 1))
-    if conditions.ndim != 2 or len(conditions) != states:
-        raise QdistError(f"{path}: conditions has shape {conditions.shape}; give ({states}, p), a row a state.")
-    columns = conditions.shape[1]
-    names = np.ravel(arrays.get("condition_names", [f"x{column}" for column in range(columns)])).astype(str).tolist()
-    if len(names) != columns or len(set(names)) < columns:
-        raise QdistError(f"{path}: condition_names must be {columns} different names, one a column of conditions.")
-    return conditions, names
+def named_conditions(arrays: Mapping[str, Any], states: int, path: object) -> ConditionTable:
+    source = f"{path}: conditions"
+    if "conditions" not in arrays:
+        return ConditionTable.of(np.zeros((states, 0)), source)
+    table = table_in(arrays, source, flat_is_row=states == 1)
+    if len(table.values) != states:
+        raise QdistError(f"{source} has shape {arrays['conditions'].shape}; give ({states}, p), a row a state.")
+    table.require_finite()
+    return table
+
+
+def with_other_arrays(data: Records, arrays: Mapping[str, Any], known: set[str], hints: Hints, path: object) -> Records:
+    """Where a file has no `conditions`, an array with a value for each state may be one. One for each shot is not."""
+    states, most = len(data.records), max(map(len, data.records))
+    columns, unread = {}, []
+    for name in (name for name in arrays if name not in {*known, "conditions", "condition_names"}):
+        array = arrays[name]
+        is_chosen = name.lower() in map(str.lower, hints.columns or ())
+        if array.size == states and (is_chosen or (states > 1 and "conditions" not in arrays and not hints.has_table)):
+            columns[name] = array
+            continue
+        unread.append(name)
+        by_shot = array.shape[:2] == (states, most) or (states == 1 and array.shape[:1] == (most,))
+        if by_shot and most > 1 and hints.columns is None and len(distinct := np.unique(array)) > 1:
+            some = Rows.of({name: distinct[:100]}, name)
+            if not sounds_like_bookkeeping(some, name):
+                kept = ",".join(data.space.geometry.condition_names) or "none"
+                raise QdistError(
+                    f"{path}: the array {name!r:.40} has a value for each shot, which this format cannot hold; leave "
+                    f"it out of the file, or give columns={kept:.80} to pass over it."
+                )
+    return replace(data, columns=Rows.of(columns, str(path)), unread=tuple(unread))
+
+
+def _jobs(listed: np.ndarray, shots: np.ndarray, path: object) -> list[np.ndarray]:
+    """From a row (state, first shot) for each job."""
+    fits = listed.ndim == 2 and listed.shape[1] == 2 and listed.dtype.kind in "iu" and (listed >= 0).all()
+    if not (fits and (listed[:, 0] < len(shots)).all() and (listed[:, 1] < shots[listed[:, 0]]).all()):
+        raise QdistError(f"{path}: jobs must have a row (state, its job's first shot) for each job; or leave it out.")
+    firsts = np.column_stack([np.arange(len(shots)), np.zeros(len(shots), int)])
+    rows = np.unique(np.concatenate([listed.astype(int), firsts]), axis=0)
+    return np.split(rows[:, 1], np.flatnonzero(np.diff(rows[:, 0])) + 1)
 
 
 def _counts(arrays: Mapping[str, Any], name: str, most: np.ndarray, least: int, path: object) -> np.ndarray:
@@ -115,14 +163,14 @@ def _counts(arrays: Mapping[str, Any], name: str, most: np.ndarray, least: int, 
 
 
 def _space(
-    arrays: Mapping[str, Any], shots: Sequence[Shots], names: list[str], hints: Hints, path: object
+    arrays: Mapping[str, Any], shots: Sequence[Shots], table: ConditionTable, hints: Hints, path: object
 ) -> RecordSpace:
     sites, stated = shots[0][:1].shape[1], str(arrays["povm"]) if "povm" in arrays else None
     try:
         geometry = (
             check(Geometry, json.loads(str(arrays["geometry"])))
             if "geometry" in arrays
-            else plain_geometry(sites, names)
+            else plain_geometry(sites, table.columns)
         )
         if geometry.sites != sites:
             raise QdistError(f"its geometry has {geometry.sites} sites and its records {sites}; leave geometry out.")

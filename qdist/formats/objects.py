@@ -1,17 +1,18 @@
 """Shots that are already in Python."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from qdist.errors import QdistError
 from qdist.formats.base import Hints, Records, concatenate
+from qdist.formats.counts import from_rows
 from qdist.formats.npz import from_arrays
 from qdist.formats.pennylane import from_shadows
-from qdist.formats.strings import from_rows
-from qdist.formats.tables import Rows
-from qdist.formats.toolkits import mitiq_rows, qiskit_rows
+from qdist.formats.rows import Rows
+from qdist.formats.toolkits import bare_counts, is_bare, mitiq_rows, qiskit_rows
 
 _SOURCE = "the data"
 
@@ -21,7 +22,7 @@ def from_object(data: Any, name: str | None, hints: Hints) -> tuple[str, Records
     if hasattr(data, "bits") and hasattr(data, "recipes"):
         data = {"bits": data.bits, "recipes": data.recipes}
     if hasattr(data, "columns"):
-        rows = rows_of(data, _SOURCE)
+        rows = Rows.of(data, _SOURCE)
         if not rows.name("outcome"):
             raise QdistError("the table has no column 'outcome'; give basis, outcome and count.")
         return "counts", from_rows([rows], hints, _SOURCE)
@@ -32,6 +33,8 @@ def from_object(data: Any, name: str | None, hints: Hints) -> tuple[str, Records
             if "records" in data
             else ("pennylane", from_shadows(arrays, hints, _SOURCE))
         )
+    if is_bare(data):
+        return "qiskit", from_rows(bare_counts(data, _SOURCE, hints), replace(hints, one=hints.one or -1), _SOURCE)
     first = data[0] if isinstance(data, Sequence) and data else None
     if isinstance(data, Mapping) or isinstance(first, Mapping):
         return "qiskit", from_rows(qiskit_rows(data, _SOURCE), hints, _SOURCE)
@@ -47,23 +50,6 @@ def from_object(data: Any, name: str | None, hints: Hints) -> tuple[str, Records
     if name == "pennylane" or (like_shadow and not name and not hints.povm):
         return "pennylane", from_shadows(dict(zip(("bits", "recipes"), array, strict=False)), hints, _SOURCE)
     return "npz", from_arrays({"records": array}, hints, _SOURCE)
-
-
-def has_columns(given: Any) -> bool:
-    """Whether `rows_of` takes it."""
-    return isinstance(given, Mapping) or hasattr(given, "columns")
-
-
-def rows_of(table: Any, source: str) -> Rows:
-    """From a pandas table, or a mapping of names to columns; a single value stands for a whole column."""
-    try:
-        columns = np.broadcast_arrays(*(np.ravel(table[name]) for name in table))
-    except ValueError:
-        raise QdistError(f"the columns of {source} differ in length; give each as many values.") from None
-    cells: dict[str, Sequence[str]] = {
-        str(name): list(map(str, c.tolist())) for name, c in zip(table, columns, strict=True)
-    }
-    return Rows(cells, lambda row: f"{source}, row {row}")
 
 
 def _array(values: Any) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 from qdist.errors import QdistError
 from qdist.files import read_arrays, write_arrays
 from qdist.formats.base import Format, Hints, Records, pauli_records
-from qdist.formats.npz import named_conditions
+from qdist.formats.npz import named_conditions, with_other_arrays
 from qdist.formats.spool import Spooled, check_size
 from qdist.formats.stored import open_npz, pieces, shots_shape
 from qdist.schema.povm import MISSING
@@ -53,4 +53,5 @@ def from_shadows(arrays: Mapping[str, Any], hints: Hints, source: object) -> Rec
                     "bits are 0 (for +1) or 1, and recipes 0, 1 or 2."
                 )
         shots[state].append(hints.tokens(axes.astype(np.uint8), bits.astype(np.uint8)))
-    return pauli_records(shots, *named_conditions(arrays, states, source), hints)
+    data = pauli_records(shots, hints, named_conditions(arrays, states, source))
+    return with_other_arrays(data, arrays, {"bits", "recipes"}, hints, source)

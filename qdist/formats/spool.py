@@ -34,6 +34,16 @@ def chunks(shots: Shots) -> Iterator[np.ndarray]:
     return (shots[start : start + size] for start in range(0, len(shots), size))
 
 
+def bases_in(shots: Sequence[Shots]) -> np.ndarray:
+    """Whether each site (L,) is ever measured in X, Y and Z (3, L)."""
+    seen = np.zeros((3, shots[0][:1].shape[1]), bool)
+    for records in (records for state in shots for records in chunks(state)):
+        seen |= [(records // 2 == basis).any(0) for basis in range(3)]
+        if seen.all():
+            break
+    return seen
+
+
 def check_size(shots: int, sites: int, source: object) -> None:
     if not 1 <= sites <= MAX_SITES:
         raise QdistError(f"{source} has {sites:,} sites; the limit is 1 to {MAX_SITES:,}.")

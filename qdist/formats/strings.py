@@ -1,23 +1,19 @@
 """Shots written as a string of bases and a string of bits, with qubit 0 on the left."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
-from itertools import chain
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from qdist.errors import QdistError
-from qdist.formats.base import Hints, Records, pauli_records
-from qdist.formats.spool import CHUNK_TOKENS, Shots, Spooled, check_size, chunks
-from qdist.formats.tables import Rows
+from qdist.formats.spool import Shots, chunks
 from qdist.schema.povm import MISSING
 
-MAX_CONDITIONS = 100_000
-_OWN = ("basis", "outcome", "count")
+UNMEASURED = "I-?"
 _INVALID = 254
 _SPREADSHEET_DIGITS = 15
 _DRESSING = re.compile(r"""^['=]|["\s]|\.0*$""")
+Where = Callable[[int], str]
 
 
 def _lookup(symbols: str, unknown: str) -> np.ndarray:
@@ -28,17 +24,16 @@ def _lookup(symbols: str, unknown: str) -> np.ndarray:
     return table
 
 
-_BASES, _BITS = _lookup("XYZ", "I-?"), _lookup("01", "?-XL")
+_BASES, _BITS = _lookup("XYZ", UNMEASURED), _lookup("01", "?-XL")
 
 
-def _decoded(cells: Sequence[str], sites: int, table: np.ndarray, what: str, where: Callable[[int], str]) -> np.ndarray:
+def _decoded(cells: Sequence[str], sites: int, table: np.ndarray, what: str, where: Where) -> np.ndarray:
     wrong = np.fromiter(map(len, cells), int, len(cells)) != sites
     if not wrong.any():
-        codes = table[
-            np.frombuffer("".join(cells).encode("ascii", "xmlcharrefreplace")[: len(cells) * sites], np.uint8)
-        ]
-        if not (wrong := (codes.reshape(-1, sites) == _INVALID).any(1)).any():
-            return codes.reshape(-1, sites)
+        text = "".join(cells).encode("ascii", "xmlcharrefreplace")[: len(cells) * sites]
+        codes = table[np.frombuffer(text, np.uint8)].reshape(-1, sites)
+        if not (wrong := (codes == _INVALID).any(1)).any():
+            return codes
     cell = cells[row := int(wrong.argmax())]
     if re.fullmatch(r"[\d.,]+[eE]\+?\d+", cell):
         raise QdistError(f"{where(row)}: a spreadsheet has rounded the {what} to {cell}; save that column as text.")
@@ -46,92 +41,69 @@ def _decoded(cells: Sequence[str], sites: int, table: np.ndarray, what: str, whe
     raise QdistError(f"{where(row)}: the {what} is {cell!r:.50}; give {allowed} for each of the {sites} qubits.")
 
 
-def bits_of(cells: Sequence[str], sites: int, what: str, where: Callable[[int], str]) -> np.ndarray:
-    """(M, L). Leading zeros that a spreadsheet took away are put back."""
-    if set(map(len, cells)) - {sites}:
-        cells = [_DRESSING.sub("", cell) for cell in cells]
-        if sites > _SPREADSHEET_DIGITS and any(len(cell) < sites for cell in cells):
-            tails = [(row, tail) for row, cell in enumerate(cells) if (tail := cell.lstrip("0")[_SPREADSHEET_DIGITS:])]
-            if tails and not any(tail.strip("0") for _, tail in tails):
-                raise QdistError(
-                    f"{where(tails[0][0])}: a spreadsheet has kept only {_SPREADSHEET_DIGITS} digits of each {what}; "
-                    "save that column as text, from the original."
-                )
+def undressed(cell: str) -> str:
+    """Without the marks that keep a spreadsheet from taking bits for a number, or that it adds when it does."""
+    return _DRESSING.sub("", cell)
+
+
+def axes_of(bases: Sequence[str], sites: int, where: Where) -> np.ndarray:
+    """(M, L), with X, Y, Z = 0, 1, 2. One letter stands for all qubits."""
+    if len(bases[0]) == 1:
+        bases = [basis * sites if len(basis) == 1 else basis for basis in bases]
+    return _decoded(bases, sites, _BASES, "basis", where)
+
+
+def bits_of(cells: Sequence[str], sites: int, what: str, where: Where, axes: np.ndarray | None = None) -> np.ndarray:
+    """(M, L). Leading zeros are put back where a spreadsheet took them all away.
+
+    Given the `axes` (M, L), a cell may also have one bit for each qubit that was measured.
+    """
+    if set(map(len, cells)) == {sites}:
+        return _decoded(cells, sites, _BITS, what, where)
+    cells = [undressed(cell) for cell in cells]
+    keeps_zeros = any(len(cell) > 1 and cell[0] == "0" and cell.isdecimal() for cell in cells)
+    if axes is not None and MISSING in axes:
+        cells = _with_unmeasured(cells, axes != MISSING, keeps_zeros, where)
+    if not keeps_zeros:
+        _require_all_digits(cells, sites, what, where)
         cells = [cell.zfill(sites) if cell.isdecimal() else cell for cell in cells]
     return _decoded(cells, sites, _BITS, what, where)
 
 
-def from_rows(pieces: Iterable[Rows], hints: Hints, source: object) -> Records:
-    """From the columns `basis`, `outcome` and `count`. Other numeric columns are conditions."""
-    states: dict[tuple[float, ...], Spooled] = {}
-    first, total = next(pieces := iter(pieces), None), 0
-    if first is None:
-        raise QdistError(f"{source} holds no shot; check the file.")
-    sites, names = _sites(_bases(first, hints, source)[0], first), condition_columns(first, _OWN, hints.columns)
-    ignored = [name for name in first.columns if name.lower() not in _OWN and name not in names]
-    if names and not first.name("count") and hints.columns is None:
-        raise QdistError(
-            f"{source} has no column 'count', and numbers under {names[0]!r}; rename that if it counts the shots, or "
-            "name the conditions with columns=."
-        )
-    for rows in chain([first], pieces):
-        counts, bases = rows.counts(), _bases(rows, hints, source)
-        check_size(total := total + sum(counts.tolist()), sites, source)
-        if len(bases[0]) == 1:
-            bases = [basis * sites for basis in bases]
-        axes = _decoded(bases, sites, _BASES, "basis", rows.where)
-        tokens = hints.tokens(axes, bits_of(rows["outcome"], sites, "outcome", rows.where))
-        values = np.array([rows.numbers(name) for name in names]).reshape(len(names), len(counts)).T
-        _, firsts, state = np.unique(values + 0.0, axis=0, return_index=True, return_inverse=True)
-        members = np.split(np.argsort(state, kind="stable"), np.cumsum(np.bincount(state))[:-1])
-        for own in (members[number] for number in np.argsort(firsts)):
-            for repeated in _repeated(tokens[own], counts[own]):
-                states.setdefault(tuple(values[own[0]]), Spooled(hints.spool)).append(repeated)
-        if len(states) > MAX_CONDITIONS:
+def spread_out(bits: str, measured: Sequence[bool]) -> str:
+    """A bit for each measured qubit, as a string with one for every qubit."""
+    remaining = iter(bits)
+    return "".join(next(remaining) if is_measured else "?" for is_measured in measured)
+
+
+def _with_unmeasured(cells: list[str], measured: np.ndarray, keeps_zeros: bool, where: Where) -> list[str]:
+    """If no cell is longer than its measured qubits are many, each may hold just those."""
+    widths, sites = measured.sum(1), measured.shape[1]
+    lengths = np.fromiter(map(len, cells), int, len(cells))
+    if keeps_zeros:
+        fits = (lengths == widths) & (widths < sites)
+        return [spread_out(cell, row) if fit else cell for cell, row, fit in zip(cells, measured, fits, strict=True)]
+    if (lengths > widths).any():
+        return cells
+    for row, (cell, width) in enumerate(zip(cells, widths.tolist(), strict=True)):
+        of_all = "".join(np.array(list(cell.zfill(sites)))[measured[row]])
+        if of_all != cell.zfill(width):
             raise QdistError(
-                f"{source} has over {MAX_CONDITIONS:,} conditions in {names}; name the right ones with columns=."
+                f"{where(row)}: the outcome {cell!r:.50} may lack the qubits that were not measured, or its leading "
+                f"zeros; give {sites} characters, with ? for each of those qubits."
             )
-    if not states:
-        raise QdistError(f"{source} holds no shot; check the file.")
-    records = pauli_records(list(states.values()), np.array(list(states)), names, hints)
-    return replace(records, notes=(f"columns that were not read: {', '.join(ignored):.200}",) * bool(ignored))
+    return cells
 
 
-def condition_columns(rows: Rows, others: Sequence[str], chosen: Sequence[str] | None) -> list[str]:
-    if chosen is None:
-        return [name for name in rows.columns if name.lower() not in others and rows.is_numeric(name)]
-    return [name for wanted in chosen if (name := rows.name(wanted))]
-
-
-def _bases(rows: Rows, hints: Hints, source: object) -> list[str]:
-    if rows.name("basis"):
-        return [basis.replace(" ", "") for basis in rows["basis"]]
-    if not (hints.povm and set(hints.povm.upper()) <= set("XYZ") and hints.one):
+def _require_all_digits(cells: Sequence[str], sites: int, what: str, where: Where) -> None:
+    if sites <= _SPREADSHEET_DIGITS or all(len(cell) >= sites for cell in cells):
+        return
+    tails = [(row, tail) for row, cell in enumerate(cells) if (tail := cell[_SPREADSHEET_DIGITS:])]
+    if tails and not any(tail.strip("0") for _, tail in tails):
         raise QdistError(
-            f"{source} has outcomes and no column 'basis'; state the basis, as in --povm Z, and the eigenvalue that a "
-            "1 stands for: one=-1 or one=1."
+            f"{where(tails[0][0])}: a spreadsheet has kept only {_SPREADSHEET_DIGITS} digits of each {what}; "
+            "save that column as text, from the original."
         )
-    return [hints.povm] * len(rows["outcome"])
-
-
-def _sites(basis: str, rows: Rows) -> int:
-    if not re.fullmatch("[XYZI?-]+", basis.upper()):
-        raise QdistError(f"{rows.where(0)}: the basis is {basis!r:.50}; give X, Y or Z for each qubit.")
-    if len(basis) > 1:
-        return len(basis)
-    lengths = [len(_DRESSING.sub("", cell)) for cell in rows["outcome"]]
-    if min(lengths) < max(lengths):
-        raise QdistError(
-            f"{rows.where(int(np.argmin(lengths)))}: the outcomes differ in length, and the basis {basis} does not say "
-            "how many qubits there are; write a letter for each."
-        )
-    return lengths[0]
-
-
-def _repeated(tokens: np.ndarray, counts: np.ndarray) -> Iterator[np.ndarray]:
-    ends, size = np.cumsum(counts), max(1, CHUNK_TOKENS // max(8, tokens.shape[1]))
-    for start in range(0, ends[-1], size):
-        yield tokens[np.searchsorted(ends, np.arange(start, min(start + size, ends[-1])), "right")]
 
 
 def strings_of(records: np.ndarray) -> tuple[list[str], list[str]]:
@@ -144,5 +116,11 @@ def strings_of(records: np.ndarray) -> tuple[list[str], list[str]]:
 def counted(shots: Shots) -> Iterator[tuple[str, str, int]]:
     """Each run of equal shots, so that their order is kept."""
     for records in chunks(shots):
-        starts = np.flatnonzero(np.append(True, (records[1:] != records[:-1]).any(1)))
-        yield from zip(*strings_of(records[starts]), np.diff(starts, append=len(records)).tolist(), strict=True)
+        distinct, counts = runs_of(records)
+        yield from zip(*strings_of(distinct), counts.tolist(), strict=True)
+
+
+def runs_of(records: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first shot of each run of equal ones, and the run's length."""
+    starts = np.flatnonzero(np.append(True, (records[1:] != records[:-1]).any(1)))
+    return records[starts], np.diff(starts, append=len(records))

@@ -1,140 +1,174 @@
 """Tables with a header, as spreadsheets save them."""
 
 import csv
+import io
 import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+import zipfile
+from collections.abc import Iterator, Sequence
 from itertools import islice
-from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
 
-from qdist.errors import QdistError
-from qdist.files import text_lines
+from qdist.errors import QdistError, first_line
+from qdist.files import MAX_TEXT, text_lines
+from qdist.formats.quantities import quantity
+from qdist.formats.rows import UNNAMED, Rows
+from qdist.schema.conditions import spelling
 
 _SEPARATORS = ",;\t| "
+_BLANK = _SEPARATORS + '"\r\n'
 _ROWS_AT_ONCE = 20_000
-_THOUSANDS = re.compile(r"[1-9]\d{0,2}([.,]\d{3})+")
+_TITLE_LINES = 50
+_ASSIGNMENT = re.compile(r"#+\s*([^=:]+?)\s*[=:]\s*(\S+)")
+
+Header = tuple[int, str, list[str]]
+"""Its line's number, the separator, and the names."""
 
 
-@dataclass(frozen=True)
-class Rows:
-    """Some rows of a table: the cells of each column by its name, and where each row came from."""
-
-    columns: dict[str, Sequence[str]]
-    where: Callable[[int], str]
-
-    def name(self, wanted: str) -> str | None:
-        """The column called that, in any letter case."""
-        close = [name for name in self.columns if name.lower() == wanted.lower()]
-        return wanted if wanted in self.columns else close[0] if len(close) == 1 else None
-
-    def __getitem__(self, name: str) -> Sequence[str]:
-        return self.columns[self.name(name) or name]
-
-    def is_numeric(self, name: str) -> bool:
-        """Most of it, that is: a column with one bad cell is still meant as numbers."""
-        return 2 * sum(np.isfinite(_number(cell)) for cell in self[name][:200]) >= len(self[name][:200])
-
-    def numbers(self, name: str) -> np.ndarray:
-        parsed = {cell: _number(cell) for cell in set(self[name])}
-        values = np.array([parsed[cell] for cell in self[name]])
-        for row in np.flatnonzero(~np.isfinite(values))[:1]:
-            raise QdistError(f"{self.where(row)}: {name} is {self[name][row]!r:.40}; give a number.")
-        with_comma = [cell for cell in parsed if "," in cell]
-        if with_comma and all(_THOUSANDS.fullmatch(cell.lstrip("+-")) for cell in with_comma):
-            row = min(map(self[name].index, with_comma))
-            raise QdistError(
-                f"{self.where(row)}: the comma in {self[name][row]} may mark decimals or thousands; write decimals "
-                "with a point, and no thousands separator."
-            )
-        return values
-
-    def counts(self) -> np.ndarray:
-        if not self.name("count"):
-            return np.ones(len(next(iter(self.columns.values()))), np.int64)
-        values, grouped = self.numbers("count"), {cell for cell in set(self["count"]) if _THOUSANDS.fullmatch(cell)}
-        wrong = (values < 0) | (values % 1 != 0) | (values > 1e15) | np.isin(self["count"], list(grouped))
-        for row in np.flatnonzero(wrong)[:1]:
-            raise QdistError(
-                f"{self.where(row)}: the count is {self['count'][row]!r:.40}; give a whole number of shots, with no "
-                "thousands separator."
-            )
-        return values.astype(np.int64)
-
-
-def _number(cell: str) -> float:
-    try:
-        return float(cell.replace(",", ".").replace("−", "-"))
-    except ValueError:
-        return np.nan
-
-
-def _split(line: str, separator: str) -> list[str]:
-    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-    return [cell.strip().lstrip("# ") for cell in cells]
-
-
-def find_header(path: Path, needed: Sequence[str]) -> tuple[int, str, list[str]] | None:
-    """The number, separator and names of the first line that has these columns. Lines above it are a title."""
-    for number, line in enumerate(islice(text_lines(path), 50), 1):
-        splits = [(separator, _split(line[:100_000], separator)) for separator in _SEPARATORS]
-        fitting = [(s, names) for s, names in splits if {n.lower() for n in needed} <= {n.lower() for n in names}]
+def find_header(lines: Sequence[str], needed: Sequence[str]) -> Header | None:
+    """The first of these lines that has those columns. Lines above it are a title."""
+    wanted = set(map(spelling, needed))
+    for number, line in enumerate(lines[:_TITLE_LINES], 1):
+        splits = [(separator, _split(line, separator)) for separator in _SEPARATORS]
+        fitting = [(separator, names) for separator, names in splits if wanted <= set(map(spelling, names))]
+        if not fitting or not line.strip(_BLANK):
+            continue
         # A title may hold the same words, but then has no row like it below.
+        below = next((text for text in lines[number:] if text.strip(_BLANK)), "")
+        cells_below = {spelling(cell) for separator in _SEPARATORS for cell in _split(below, separator)}
+        if wanted <= cells_below if wanted else not _heads_numbers(line, below):
+            continue
         for separator, names in sorted(fitting, key=lambda pair: (pair[0] == " ", -len(pair[1]))):
-            below = next((text for text in islice(text_lines(path), number, None) if text.strip(" ,;\t|\r\n")), "")
-            cells = _split(below.strip("\r\n"), separator)
-            headed = {n.lower() for n in needed} <= {cell.lower() for s in _SEPARATORS for cell in _split(below, s)}
-            if not headed and (separator != " " or len(cells) >= len(list(filter(None, names)))):
+            if separator != " " or len(_split(below, separator)) >= len(list(filter(None, names))):
                 return number, separator, names
     return None
 
 
+def _heads_numbers(line: str, below: str) -> bool:
+    """Whether a line of no numbers stands above one with some."""
+    upper, lower = ([quantity(cell)[0] for cell in re.split(r'[,;|"\s]+', text)] for text in (line, below))
+    return bool(np.isnan(upper).all() and np.isfinite(lower).any())
+
+
+def has_header(path: Path, needed: Sequence[str]) -> bool:
+    return bool(find_header(list(islice(_lines(path, needed), 2 * _TITLE_LINES)), needed))
+
+
+def _lines(path: Path, needed: Sequence[str]) -> Iterator[str]:
+    return iter(_sheet(path, needed)) if path.suffix.lower() == ".xlsx" else text_lines(path)
+
+
 def read_table(path: Path, needed: Sequence[str]) -> Iterator[Rows]:
-    """In pieces, so that its size does not matter. Empty rows, comments and columns without a name are passed over."""
-    if not (header := find_header(path, needed)):
-        raise QdistError(f"{path} has no header line with the columns {', '.join(needed):.200}; add one.")
-    first, separator, names = header
-    kept = [(place, name) for place, name in enumerate(names) if name and not name.lower().startswith("unnamed: ")]
-    if len({name for _, name in kept}) < len(kept):
-        raise QdistError(f"{path}, line {first}: two columns have one name; rename or remove one.")
-    reader, width = (
-        csv.reader(islice(text_lines(path), first, None), delimiter=separator, skipinitialspace=True),
-        kept[-1][0] + 1,
-    )
-
-    def is_row(cells: list[str], line: int) -> bool:
-        if not "".join(cells).strip(" ,;\t|") or cells[0].startswith(("# ", "##")):
-            return False
-        if len(cells) < width or "".join(cells[len(names) :]).strip():
-            raise QdistError(
-                f"{path}, line {line}: {len(cells)} cells where the header has {width}; mend or remove that line, and "
-                "write decimals with a point."
-            )
-        return True
-
-    found = False
-    while True:
-        some, lines = [], list[int]()
-        try:
-            for cells in reader:
-                if (len(cells) == width and cells[0][:1].isalnum()) or is_row(cells, first + reader.line_num):
-                    some.append(cells)
-                    lines.append(reader.line_num)
-                    if len(some) == _ROWS_AT_ONCE:
-                        break
-        except csv.Error as error:
-            raise QdistError(f"{path}, line {first + reader.line_num}: {error}; mend that line.") from None
-        if not some:
-            break
-        found, columns = True, {name: list(map(str.strip, map(itemgetter(place), some))) for place, name in kept}
-        yield Rows(dict(columns), lambda row, lines=lines: f"{path}, line {first + lines[row]}")  # type: ignore[misc]
+    """In pieces, so that its size does not matter. Empty rows and comments are passed over."""
+    lines = _lines(path, needed)
+    some = list(islice(lines, _ROWS_AT_ONCE))
+    if not (header := find_header(some, needed)):
+        columns = f"the columns {', '.join(needed):.200}" if needed else "the names of its columns"
+        raise QdistError(f"{path} has no header line with {columns}; add one.")
+    number, separator, written = header
+    names = [_column_name(name, place) for place, name in enumerate(written)]
+    if len(set(names)) < len(names):
+        raise QdistError(f"{path}, line {number}: two columns have one name; rename or remove one.")
+    stated: dict[str, str] = {}
+    start, found = 1, False
+    while some:
+        numbers: list[int] = []
+        for line_number, line in enumerate(some, start):
+            if line.startswith(("# ", "##")):
+                _note_comment(line, stated, f"{path}, line {line_number}", among_rows=found or bool(numbers))
+            elif line_number > number and line.strip(_BLANK):
+                numbers.append(line_number)
+        if numbers:
+            found = True
+            yield _parsed([some[n - start] for n in numbers], numbers, separator, names, path)
+        start, some = start + len(some), list(islice(lines, _ROWS_AT_ONCE))
     if not found:
         raise QdistError(f"{path} has no rows below its header; check the file.")
 
 
 def read_whole_table(path: Path, needed: Sequence[str]) -> Rows:
-    parts = list(read_table(path, needed))
-    columns: dict[str, Sequence[str]] = {n: [cell for part in parts for cell in part[n]] for n in parts[0].columns}
-    return Rows(columns, lambda row: parts[row // _ROWS_AT_ONCE].where(row % _ROWS_AT_ONCE))
+    return Rows.stacked(list(read_table(path, needed)))
+
+
+def _split(line: str, separator: str) -> list[str]:
+    cells = next(csv.reader([line[:100_000].strip("\r\n")], delimiter=separator, skipinitialspace=True), [])
+    return [cell.strip().lstrip("# ") for cell in cells]
+
+
+def _column_name(written: str, place: int) -> str:
+    return f"{UNNAMED} {place + 1}" if not written or written.lower().startswith("unnamed: ") else written
+
+
+def _note_comment(line: str, stated: dict[str, str], where: str, *, among_rows: bool) -> None:
+    """Blocks of rows under `# h = 1` and `# h = 2` are two states, and must not become one."""
+    if not (match := _ASSIGNMENT.match(line)):
+        return
+    name, value = match.groups()
+    if stated.setdefault(name, value) != value and among_rows:
+        raise QdistError(
+            f"{where}: a comment changes {name!r:.40} between rows; make it a column, or remove the comment."
+        )
+
+
+def _parsed(lines: list[str], numbers: list[int], separator: str, names: list[str], path: Path) -> Rows:
+    import pandas as pd
+
+    width = max(len(names), 1 + max(line.count(separator) for line in lines))
+    try:
+        frame = pd.read_csv(
+            io.StringIO("".join(lines)),
+            sep=separator,
+            names=range(width),
+            dtype=object,
+            na_filter=False,
+            skipinitialspace=True,
+        )
+    except pd.errors.ParserError:
+        unclosed = next((n for n, line in zip(numbers, lines, strict=True) if line.count('"') % 2), numbers[0])
+        raise QdistError(f"{path}, line {unclosed}: a quotation mark is never closed; mend that line.") from None
+    if len(frame) < len(lines):  # a cell in quotation marks has several lines, or a stray mark has swallowed rows
+        numbers = _first_lines_of_rows(lines, numbers, separator, len(names), path)
+    cells = [list(map(str.strip, column)) for column in frame.to_numpy().T.tolist()]
+    rows = Rows(dict(zip(names, cells, strict=False)), lambda row: f"{path}, line {numbers[row]}")
+    for place in range(len(names), width):
+        if any(cells[place]):
+            row = next(row for row, cell in enumerate(cells[place]) if cell)
+            raise QdistError(
+                f"{rows.where(row)}: {place + 1} cells where the header has {len(names)}; mend or remove that line, "
+                "and write decimals with a point."
+            )
+    return rows
+
+
+def _first_lines_of_rows(lines: list[str], numbers: list[int], separator: str, width: int, path: Path) -> list[int]:
+    firsts, quoted = [], False
+    for number, line in zip(numbers, lines, strict=True):
+        if not quoted:
+            firsts.append(number)
+        elif line.partition('"')[0].count(separator) >= width - 1:
+            raise QdistError(f"{path}, line {firsts[-1]}: a quotation mark is not closed in its row; mend that line.")
+        quoted ^= bool(line.count('"') % 2)
+    return firsts + firsts[-1:] * len(lines)
+
+
+def _sheet(path: Path, needed: Sequence[str]) -> list[str]:
+    """The one sheet of a workbook that has these columns, as lines of comma-separated text."""
+    import pandas as pd
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            size = sum(member.file_size for member in archive.infolist())
+        if size > MAX_TEXT:
+            raise QdistError(f"{path} unpacks past the limit of {MAX_TEXT >> 20} MB for a workbook; save it as CSV.")
+        sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=str, na_filter=False, engine="openpyxl")
+    except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError, TypeError) as error:
+        raise QdistError(f"{path} is not a readable workbook ({first_line(error)}); save it again as .xlsx.") from None
+    texts = {
+        name: sheet.replace(r"[\r\n]+", " ", regex=True).to_csv(header=False, index=False).splitlines(keepends=True)
+        for name, sheet in sheets.items()
+    }
+    fitting = [name for name, lines in texts.items() if find_header(lines, needed)]
+    if len(fitting) > 1:
+        raise QdistError(f"{path} has such a table on the sheets {', '.join(fitting):.200}; save each as a file.")
+    return texts[fitting[0]] if fitting else []

@@ -22,11 +22,11 @@ def compare_sequence_models(
     def counts_of(split: Split) -> LetterCounts:
         return reduce(add, (LetterCounts.of(records, dataset.space.tokens) for _, records in dataset.blocks(split)))
 
-    conditions, tested = dataset.conditions[list(dataset.manifest.splits["test"])], dataset.shots("test").sum()
-    data, blocks = counts_of("test"), cut_into_blocks([[samples]] * len(conditions))
+    states, tested = list(dataset.manifest.splits["test"]), dataset.shots("test").sum()
+    data, blocks = counts_of("test"), cut_into_blocks([[samples]] * len(states))
     drawn = {}
     for name, run in runs.items():
-        counted = work_on_blocks(run, conditions, settings, _counts, blocks, workers)
+        counted = work_on_blocks(run, dataset.conditions_for(run.space)[states], settings, _counts, blocks, workers)
         drawn[name] = reduce(add, tqdm(counted, desc=f"sample {name}", total=len(blocks), unit="block", delay=1))
     baselines = {}
     if dataset.shards("train"):

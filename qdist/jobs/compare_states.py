@@ -40,7 +40,8 @@ def compare_state_models(
     for name, run in runs.items():
         model = run.load_model()
         drawn = sizes if model.generates else []
-        results, by_samples = make_prediction(run, dataset.conditions[tested], Properties(), drawn, settings, workers)
+        conditions = dataset.conditions_for(run.space.resized(settings.sites or run.space.sites))[tested]
+        results, by_samples = make_prediction(run, conditions, Properties(), drawn, settings, workers)
         metrics = accuracy(results.arrays, against, geometry) | error_budget(results.arrays, shown, reference)
         metrics |= against_shots(results.arrays, shadows)
         if by_samples:

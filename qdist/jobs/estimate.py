@@ -10,6 +10,8 @@ import numpy as np
 from pydantic import Field
 from tqdm.auto import tqdm
 
+from qdist.errors import QdistError
+from qdist.formats.base import BitOrder
 from qdist.formats.results import Results
 from qdist.jobs.outputs import PathLike
 from qdist.jobs.requests import Observables, Parts, Subsystems, requested, results_file
@@ -47,6 +49,7 @@ def estimate(
     mutual: Parts = (),
     densities: Sequence[str | Sequence[int]] = (),
     fidelities: Any = (),
+    bit_order: BitOrder | None = None,
     overwrite: bool = False,
     settings: Overrides | None = None,
 ) -> Results:
@@ -59,10 +62,15 @@ def estimate(
         if not isinstance(dataset, str | os.PathLike | Dataset) and not hasattr(dataset, "fs"):
             from qdist.jobs.import_data import import_data
 
-            dataset = import_data(dataset, out=Path(scratch, "dataset"))
+            dataset = import_data(dataset, out=Path(scratch, "dataset"), bit_order=bit_order)
+        elif bit_order:
+            raise QdistError("bit_order is for a dictionary of counts, and a dataset has qubit 0 first; leave it out.")
         data = Dataset.open(dataset)
         properties = requested(observables, subsystems, mutual, densities, fidelities, data.space.sites)
-        estimator, path = ShadowEstimator(data.space, properties, chosen.estimator), results_file(out, overwrite)
+        estimator, path = (
+            ShadowEstimator(data.space, properties, chosen.estimator),
+            results_file(out, overwrite, observables, subsystems, fidelities),
+        )
         require_room(data.space, properties, len(data.conditions))
         estimates, notes = _estimated(data, estimator, chosen.median_of_means)
     kind: Any = "sampling-only" if data.manifest.origin == "model" else "statistical"

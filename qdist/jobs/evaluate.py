@@ -19,7 +19,7 @@ from qdist.schema.povm import MISSING
 from qdist.seeds import Stream, stream
 from qdist.settings import Overrides, check
 from qdist.shards.reader import Dataset
-from qdist.tracking import track
+from qdist.tracking import is_logged, log_results
 from qdist.training.runs import Run
 
 if TYPE_CHECKING:
@@ -69,21 +69,21 @@ def check_fit_for_testing(runs: Sequence[Run], dataset: Dataset, settings: Evalu
     space = dataset.space
     for run in runs:
         mine = run.load_model(settings.sampler, settings.sites).space
-        if len({(s.sites, s.vocabulary, len(s.geometry.conditions)) for s in (mine, space)}) > 1:
+        if (mine.sites, mine.vocabulary) != (space.sites, space.vocabulary):
             raise QdistError(
-                f"{run.path} has {mine.sites} sites, {mine.vocabulary} and {len(mine.geometry.conditions)} conditions, "
-                f"and {dataset.path} has {space.sites}, {space.vocabulary} and {len(space.geometry.conditions)}; "
-                "evaluate it on data of its own kind."
+                f"{run.path} has {mine.sites} sites with {mine.vocabulary}, and {dataset.path} has {space.sites} with "
+                f"{space.vocabulary}; evaluate it on data of its own kind."
             )
+        conditions = dataset.conditions_for(mine)
         if mine.sites != run.space.sites:
             continue
-        if not space.geometry.conditions:  # one state: its shots are what must be unseen
+        if not mine.geometry.conditions:  # one state: its shots are what must be unseen
             if {shard.sha256 for shard in dataset.shards("test")} & set(run.config.shard_sha256):
                 raise QdistError(f"{run.path} was trained on these test shots; evaluate it on others.")
             continue
         # One state's shots may be split too, and then the run's own dataset keeps them apart.
         split_by_shots = set(dataset.manifest.splits["train"] if run.config.dataset_sha256 == dataset.sha256 else ())
-        seen, asked = (run.space.comparable(rows) for rows in (run.seen.conditions, dataset.conditions[list(tested)]))
+        seen, asked = (run.space.comparable(rows) for rows in (run.seen.conditions, conditions[list(tested)]))
         for condition, known in zip(tested, among(asked, seen), strict=True):
             if known and condition not in split_by_shots:
                 raise QdistError(
@@ -100,7 +100,12 @@ def report_on(
 
     inputs = {"dataset_sha256": dataset.sha256, "weights_sha256": [run.weights_sha256 for run in runs]}
     inputs |= settings.model_dump()
-    if (folder / PAGE).exists() and (folder / REPORT).exists() and Report.inputs_of(folder) == inputs:
+    if (
+        (folder / PAGE).exists()
+        and (folder / REPORT).exists()
+        and Report.inputs_of(folder) == inputs
+        and is_logged(folder)
+    ):
         return Report.open(folder)
 
     named = _named(runs)
@@ -119,9 +124,9 @@ def report_on(
         if parameters := sum(p.numel() for p in model.parameters()):
             page.models[label]["parameters"] = parameters
         page.models[label]["training_seconds"] = run.seconds
-    with track(folder, "evaluate", inputs) as tracker:
-        tracker.results(page.models | page.baselines, page.plots)
-    return write_report(folder, name, page, inputs)
+    report = write_report(folder, name, page, inputs)
+    log_results(folder, inputs, page.models | page.baselines, page.plots)
+    return report
 
 
 def _named(runs: Sequence[Run]) -> dict[str, Run]:
@@ -145,5 +150,6 @@ def _likelihood(model: "RecordModel", dataset: Dataset, seed: int) -> dict[str, 
     ]
     if not model.takes_missing and any(MISSING in records for _, records in blocks):
         return {}
-    scores = [negative_log_likelihoods(model, dataset.conditions[c], records, rng) for c, records in blocks]
+    conditions = dataset.conditions_for(model.space)
+    scores = [negative_log_likelihoods(model, conditions[c], records, rng) for c, records in blocks]
     return {model.likelihood_name: float(np.concatenate(scores).mean())}

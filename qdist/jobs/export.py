@@ -33,7 +33,7 @@ def export(
     settings: Overrides | None = None,
 ) -> Path:
     """Write all splits, in the order of the conditions, with the exact labels where there are any."""
-    data, path = Dataset.open(dataset), output_file(out, overwrite)
+    data, path = Dataset.open(dataset), output_file(out, overwrite, ())
     if data.holds_maps:
         if (format or path.suffix[1:]).lower() not in ("wigner", "npz"):
             raise QdistError(f"maps are exported in the format wigner; end --out {out} with .npz.")
@@ -56,9 +56,9 @@ def export(
         print(
             f"{name} has no place for the readout calibration; import these raw shots with it again.", file=sys.stderr
         )
-    writer.write(
-        path, Records(data.space, records, data.conditions, read_labels(data), data.manifest.origin, data.shots("test"))
-    )
+    jobs = [data.jobs(state) for state in range(len(shots))]
+    labels, origin = read_labels(data), data.manifest.origin
+    writer.write(path, Records(data.space, records, data.conditions, labels, origin, data.shots("test"), jobs=jobs))
     return path
 
 

@@ -10,7 +10,7 @@ from pydantic import create_model
 
 from qdist.bosons.recipe import FAMILY, MapRecipe
 from qdist.extensions import source_hash
-from qdist.jobs.conditions import Conditions, read_array, read_conditions
+from qdist.formats.conditions import Conditions, read_array, read_conditions
 from qdist.jobs.outputs import OutputFolder, PathLike
 from qdist.jobs.recipes import read_recipe
 from qdist.jobs.sharding import ShotSource, array_sha256, write_on_pool
@@ -81,7 +81,7 @@ Planned = tuple[np.ndarray, list[ShardPlan], Callable[[], ShotSource], list[str]
 
 def _plan_records(recipe: Recipe, given: Conditions | None) -> Planned:
     space, experiment = recipe.space, recipe.experiment
-    conditions, tests = recipe.draw_conditions() if given is None else (read_conditions(given, space), 0)
+    conditions, tests = recipe.draw_conditions() if given is None else (read_conditions(given, space.geometry), 0)
     plan(recipe.family.hamiltonian(conditions[0]), space.sites, experiment.solver)
     trained = np.arange(len(conditions)) < len(conditions) - tests
     plans = plan_shards(

@@ -49,8 +49,12 @@ def mitigate(
         raise QdistError("give a RUN and then the MAPS, or the MAPS alone with --model extrapolate.")
     if model and model.lower() != "extrapolate":
         raise QdistError(f"only extrapolate needs no training; train {model} first, and give its run.")
-    stated, trained, path = check(Conventions, settings), Run.open(run) if run else None, results_file(out, overwrite)
-    picture, (noisy, notes) = picture_file(plot, overwrite), _read(maps, stated)
+    stated, trained, path = (
+        check(Conventions, settings),
+        Run.open(run) if run else None,
+        results_file(out, overwrite, maps),
+    )
+    picture, (noisy, notes) = picture_file(plot, overwrite, [maps]), _read(maps, stated)
     if fault := integral_fault(noisy):
         raise QdistError(f"{fault}.")
     cleaned = clean(trained, noisy, notes)

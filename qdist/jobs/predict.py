@@ -6,8 +6,8 @@ from typing import Any
 from pydantic import Field
 
 from qdist.errors import QdistError
+from qdist.formats.conditions import Conditions, read_conditions, swept
 from qdist.formats.results import Results
-from qdist.jobs.conditions import Conditions, read_conditions, swept
 from qdist.jobs.drawing import DrawSettings
 from qdist.jobs.outputs import PathLike, picture_file
 from qdist.jobs.prediction import make_prediction, measured_along
@@ -45,10 +45,13 @@ def predict(
     """
     chosen, trained = check(PredictSettings, settings, stated(shots=shots, seed=seed)), Run.open(run)
     space = trained.space.resized(chosen.sites or trained.space.sites)
-    rows, column = swept(sweep, conditions, space) if sweep else (read_conditions(conditions, space), 0)
+    rows, column = (
+        swept(sweep, conditions, space.geometry) if sweep else (read_conditions(conditions, space.geometry), 0)
+    )
     properties = requested(observables, subsystems, mutual, densities, fidelities, space.sites)
-    path = results_file(out, overwrite)
-    if (picture := picture_file(plot, overwrite)) and (not sweep or properties.all_pairs):
+    inputs = [conditions, observables, subsystems, fidelities]
+    path = results_file(out, overwrite, inputs)
+    if (picture := picture_file(plot, overwrite, inputs)) and (not sweep or properties.all_pairs):
         raise QdistError("--plot needs a --sweep, and named properties such as --observable.")
     sizes = [] if trained.load_model(chosen.sampler).reads_out else [chosen.shots]
     results, _ = make_prediction(trained, rows, properties, sizes, chosen, workers)

@@ -55,6 +55,7 @@ def run(
     }
     identity["train"] = training.model_dump(exclude=MAY_CHANGE)
     folder = OutputFolder.checked(out, identity, implied_settings(model_settings))
+    OutputFolder.checked(generation.out, generation.identity)
 
     with folder.claimed() as path:
         dataset = generation.run(workers)

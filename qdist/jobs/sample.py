@@ -5,7 +5,7 @@ from functools import partial
 from pydantic import Field
 
 from qdist.extensions import source_hash
-from qdist.jobs.conditions import Conditions, read_conditions
+from qdist.formats.conditions import Conditions, read_conditions
 from qdist.jobs.drawing import DrawSettings, ModelShots, needs_of
 from qdist.jobs.outputs import OutputFolder, PathLike
 from qdist.jobs.sharding import array_sha256, write_on_pool
@@ -37,7 +37,7 @@ def sample(
     chosen = check(SampleSettings, settings, stated(shots=shots, seed=seed, template=template))
     trained = Run.open(run)
     space = trained.space.resized(chosen.sites or trained.space.sites)
-    rows = read_conditions(conditions, space)
+    rows = read_conditions(conditions, space.geometry)
     fixed = None if chosen.template is None else space.template(chosen.template)
     source = partial(ModelShots, trained, rows, chosen, fixed, chosen.order)
     model = trained.load_model(chosen.sampler, chosen.sites)  # whatever is refused, is before the folder is made

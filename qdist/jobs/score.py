@@ -12,8 +12,10 @@ from qdist.errors import QdistError
 from qdist.formats import read_files
 from qdist.formats.base import Hints
 from qdist.formats.scores import Scores
+from qdist.formats.states import pooled, settled
 from qdist.jobs.outputs import PathLike
 from qdist.jobs.requests import results_file
+from qdist.schema.conditions import are_numbered, conditions_of
 from qdist.schema.povm import MISSING
 from qdist.schema.space import RecordSpace
 from qdist.seeds import Stream, stream
@@ -51,7 +53,7 @@ def score(
     chosen, trained, file = (
         check(ScoreSettings, settings, stated(given=given)),
         Run.open(run),
-        results_file(out, overwrite),
+        results_file(out, overwrite, path),
     )
     model, space = trained.load_model(), trained.space
     model.require_generative()
@@ -107,22 +109,19 @@ def _read(
         found, conditions, names = dataset.space, dataset.conditions, None
         blocks: Iterator[tuple[int, np.ndarray]] = ((block.condition, records) for block, records in dataset.blocks())
     else:
-        _, data = read_files([Path(source).expanduser()], format, Hints(space=space))
-        found, conditions, names, blocks = (
-            data.space,
-            data.conditions,
-            data.names,
-            ((n, shots[:]) for n, shots in enumerate(data.records)),
-        )
-    given, wanted = found.geometry.condition_names, space.geometry.condition_names
-    if sorted(given) == sorted(wanted):
-        conditions = conditions[:, [given.index(name) for name in wanted]]
+        wanted = space.geometry.condition_names
+        hints = Hints(space=space, columns=None if are_numbered(wanted) else wanted)
+        data = settled(read_files([Path(source).expanduser()], format, hints)[1], hints.columns)
+        data = pooled(data) if data.pools else data
+        found, conditions, names = data.space, data.conditions, data.names
+        blocks = ((state, shots[:]) for state, shots in enumerate(data.records))
     if (found.sites, found.vocabulary) != (space.sites, space.vocabulary):
         raise QdistError(
             f"the records have {found.sites} sites with {found.vocabulary}, and the run {space.sites} with "
             f"{space.vocabulary}; score records of the run's kind{', from their FASTA file' * bool(space.alphabet)}."
         )
-    return space.check_conditions(conditions, "the records' conditions"), blocks, names
+    table = conditions_of(found.geometry, conditions, source.path if isinstance(source, Dataset) else source)
+    return table.values_for(space.geometry.conditions, ignore_others=False), blocks, names
 
 
 def _with_evidence(records: np.ndarray, evidence: np.ndarray) -> np.ndarray:

@@ -11,11 +11,12 @@ from tqdm.auto import tqdm
 
 from qdist.errors import QdistError
 from qdist.files import sha256_of
-from qdist.jobs.outputs import STAMP, OutputFolder
+from qdist.jobs.outputs import OutputFolder
 from qdist.pool import Needs, check_workers, map_on_pool
 from qdist.shards.manifest import Shard
 from qdist.shards.reader import Dataset
 from qdist.shards.writer import ShardPlan, write_dataset, write_shard
+from qdist.storage import STAMP
 
 
 class ShotSource(Protocol):

@@ -31,14 +31,18 @@ def split_shots(data: Records, fraction: float, seed: int, spool: Spool) -> Reco
         )
     else:
         tested = known[stream(seed, Stream.SPLIT).permutation(len(known))[: _share(fraction, len(known), "settings")]]
-    ordered, trained = Spooled(spool), 0
+    ordered, trained, job_starts, jobs = Spooled(spool), 0, data.jobs_of(0), []
     for side in (False, True):
-        trained, start = len(ordered), 0
+        trained, start, last_job = len(ordered), 0, -1
         for records in chunks(shots):
-            keys, start = _keys(records, start, data.space), start + len(records)
-            chosen = _uniform(keys, weights) < fraction if many else np.isin(keys, tested)
-            ordered.append(records[chosen == side])
-    return replace(data, records=[ordered], test_shots=np.array([len(shots) - trained]))
+            keys = _keys(records, start, data.space)
+            chosen = np.flatnonzero((_uniform(keys, weights) < fraction if many else np.isin(keys, tested)) == side)
+            job_of = np.append(last_job, job_starts.searchsorted(start + chosen, "right"))
+            jobs.append(len(ordered) + np.flatnonzero(np.diff(job_of)))
+            ordered.append(records[chosen])
+            start, last_job = start + len(records), job_of[-1]
+    kept_jobs = [np.concatenate(jobs)] if len(job_starts) > 1 else None
+    return replace(data, records=[ordered], test_shots=np.array([len(shots) - trained]), jobs=kept_jobs)
 
 
 def _keys(records: np.ndarray, start: int, space: RecordSpace) -> np.ndarray:

@@ -59,7 +59,7 @@ def train(
         implied_settings(model_settings),
     )
     check_ranks(ranks)
-    if _is_finished(folder, training.steps):
+    if not folder.holds_another_job() and _is_finished(folder, training.steps):
         return Run.open(folder.path)
     Holdout.of(data, training)  # its refusals should come before the folder is made
     if (

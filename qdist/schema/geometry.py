@@ -1,5 +1,6 @@
 """Which sites are neighbours, and which sites each condition touches."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Self
 
@@ -22,6 +23,8 @@ class Condition(Settings):
     name: str
     kind: str
     sites: tuple[int, ...] = Field((), max_length=2)
+    unit: str = Field("", exclude_if=lambda unit: not unit)
+    """As the imported table wrote it after each number."""
 
     @classmethod
     def at(cls, kind: str, *sites: int) -> "Condition":
@@ -89,6 +92,13 @@ class Geometry(Settings):
             distance[fresh] = hops
             reached |= fresh
         return distance
+
+
+def place_in_name(name: str) -> tuple[str, tuple[int, ...]]:
+    """The kind and the sites that a name gives: J and (0, 1) for J_0_1, and no sites for a name such as field."""
+    if not (match := re.fullmatch(r"(.+?)_(0|[1-9]\d{0,8})(?:_(0|[1-9]\d{0,8}))?", name)):
+        return name, ()
+    return match[1], tuple(int(number) for number in match.groups()[1:] if number)
 
 
 def chain_edges(sites: int) -> tuple[Edge, ...]:

@@ -1,21 +1,19 @@
 """Pauli matrices, and weighted sums of Pauli strings: Hamiltonians and observables alike."""
 
-import re
+import cmath
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from qdist.errors import QdistError
-from qdist.schema.terms import NUMBER, terms_of
+from qdist.schema.pauli_text import Terms, terms_in
 
 LETTERS = "IXYZ"
 PAULI = np.array([[[1, 0], [0, 1]], [[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
 
 PauliString = tuple[tuple[int, int], ...]
 """(site, axis) pairs in the order of the sites, with X, Y, Z = 1, 2, 3."""
-
-_TERM = re.compile(rf"\s*(?P<sign>[+-]\s*-?)?\s*(?P<weight>{NUMBER})?(?P<factors>(?:[\s*]*[IXYZ]_?\d+)*)\s*")
 
 
 @dataclass(frozen=True)
@@ -38,16 +36,26 @@ class PauliSum:
 
     @classmethod
     def parse(cls, text: str) -> "PauliSum":
-        terms, remedy = [], "write letters with their sites, as in 'X0 Y1' or '0.5 Z0 Z1 - X2'"
-        for match in terms_of(text.upper().replace("−", "-"), _TERM, f"{text!r:.80}", remedy):
-            factors = [(int(i), LETTERS.index(a)) for a, i in re.findall(r"([XYZ])_?(\d+)", match["factors"])]
+        """From qdist's own spelling, or as OpenFermion, PennyLane, Qiskit or Cirq print it."""
+        return cls.hermitian(terms_in(text), f"{text!r:.80}")
+
+    @classmethod
+    def hermitian(cls, terms: Terms, what: str) -> "PauliSum":
+        """From complex weights, whose imaginary parts must be no more than rounding."""
+        for weight, factors in terms:
+            if not cmath.isfinite(weight):
+                raise QdistError(f"{what} has the weight {weight.real}; give a finite one.")
             if len({site for site, _ in factors}) < len(factors):
-                raise QdistError(f"{match['factors'].strip()!r} names a site twice; give each site one letter.")
-            weight = (-1) ** (match["sign"] or "").count("-") * float(match["weight"] or 1)
-            if not np.isfinite(weight):
-                raise QdistError(f"{text!r:.80} has the weight {match['weight']}; give a finite one.")
-            terms.append((weight, factors))
-        return cls.of(terms)
+                raise QdistError(f"{spell(factors)!r:.80} names a site twice; give each site one letter.")
+        imaginary = cls.of((weight.imag, factors) for weight, factors in terms if weight.imag)
+        largest = max((abs(weight) for weight, _ in terms), default=0)
+        for weight, string in imaginary.terms:
+            if abs(weight) > 1e-7 * largest:
+                raise QdistError(
+                    f"{what} is not Hermitian: {spell(string) or 'its constant'} has the imaginary weight {weight:g}j; "
+                    "give real weights."
+                )
+        return cls.of((weight.real, factors) for weight, factors in terms)
 
     @property
     def weights(self) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Everything that says what a dataset's records and conditions mean."""
 
 from itertools import zip_longest
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -87,27 +87,6 @@ class RecordSpace(Settings):
         # A recipe's rates hold for any qubit, and a calibration for its own alone.
         readout = Readout(rates=self.readout.rates[:1] * sites) if self.readout and self.readout.rates else None
         return self.model_copy(update={"geometry": self.geometry.resized_chain(sites), "readout": readout})
-
-    def check_conditions(self, values: Any, source: str) -> np.ndarray:
-        """`values` as conditions (N, p). A flat list is one row, or one column where p = 1."""
-        names = self.geometry.condition_names
-        conditions = np.asarray(values)
-        if conditions.dtype.kind not in "fiub":
-            raise QdistError(f"{source} holds {conditions.dtype} values; conditions must be real numbers.")
-        if conditions.ndim < 2:
-            conditions = conditions.reshape((-1, 1) if len(names) == 1 else (1, -1))
-        if conditions.ndim != 2 or not len(conditions):
-            raise QdistError(f"{source} has shape {conditions.shape}; give (N, {len(names)}), one row a state.")
-        if conditions.shape[1] != len(names):
-            listed = ", ".join(names if len(names) < 4 else [names[0], "…", names[-1]])
-            raise QdistError(f"{source} has {conditions.shape[1]} columns; give {len(names)} ({listed}).")
-        if not np.isfinite(conditions).all():
-            row, column = np.argwhere(~np.isfinite(conditions))[0]
-            raise QdistError(
-                f"{source} has {conditions[row, column]} in row {row}, column {column} ({names[column]}); "
-                "give a finite value, or leave that row out."
-            )
-        return conditions.astype(np.float64)
 
     def check_records(self, records: np.ndarray, source: str, first: tuple[int, ...] = ()) -> np.ndarray:
         """`records` (..., L) as uint8 tokens of this POVM. `first` is their place in a larger array."""

@@ -11,6 +11,7 @@ import numpy as np
 
 from qdist.errors import QdistError
 from qdist.files import read_arrays, sha256_of
+from qdist.schema.conditions import conditions_of
 from qdist.schema.maps import Maps, MapSpace
 from qdist.schema.space import RecordSpace
 from qdist.shards.library import webdataset
@@ -75,6 +76,11 @@ class Dataset:
         """A fingerprint of the shots, their conditions and their meaning; labels do not count."""
         parts = [self.manifest.space.model_dump_json(), *(f"{s.name} {s.sha256}" for s in self.manifest.shards)]
         return sha256_of("\n".join(parts))
+
+    def conditions_for(self, space: RecordSpace) -> np.ndarray:
+        """Its conditions (N, p) as a model of `space` takes them: matched by name."""
+        table = conditions_of(self.space.geometry, self.conditions, self.path)
+        return table.values_for(space.geometry.conditions, ignore_others=False)
 
     def shards(self, split: Split | None = None) -> list[Shard]:
         return [shard for shard in self.manifest.shards if split in (None, shard.split)]
@@ -172,8 +178,9 @@ class Dataset:
         if conditions:
             local = sum(bool(condition.sites) for condition in conditions)
             lines.append(f"values in a condition: {len(conditions)}, with {local} tied to a site or an edge")
-            spans = zip(space.geometry.condition_names, self.conditions.min(0), self.conditions.max(0), strict=True)
-            lines += [f"  {name}: {low:.6g} to {high:.6g}" for name, low, high in spans if len(conditions) <= 6]
+            if len(conditions) <= 6:
+                spans = zip(conditions, self.conditions.min(0), self.conditions.max(0), strict=True)
+                lines += [f"  {c.name}: {low:.6g} to {high:.6g} {c.unit}".rstrip() for c, low, high in spans]
         if not space.alphabet:
             lines.append(f"declared: {', '.join(space.symmetries) or 'no symmetry'}")
         return "\n  ".join([*lines, *self.manifest.notes])

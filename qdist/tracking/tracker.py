@@ -3,9 +3,10 @@
 import io
 import os
 import secrets
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,21 +17,27 @@ from qdist.files import write_file
 from qdist.storage import is_remote, remove_folder
 
 _SERVER = "https://api.wandb.ai"
+_UNLOGGED = ".unlogged"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Tracker:
+    """A fault of W&B's ends the logging, and never the job."""
+
     run: Any = None
     """The W&B run; None on the ranks that do not log."""
+    fault: str | None = None
 
     def log(self, values: Mapping[str, Any]) -> None:
         """A row with a `step` is logged once, however often a resumed run gives it."""
-        if self.run and values.get("step", self.run.step) >= self.run.step:
-            self.run.log(dict(values), step=values.get("step"), commit=True)
+        with self.surviving_faults():
+            if self.run and not self.fault and values.get("step", self.run.step) >= self.run.step:
+                self.run.log(dict(values), step=values.get("step"), commit=True)
 
     def summarise(self, values: Mapping[str, Any]) -> None:
-        if self.run:
-            self.run.summary.update(dict(values))
+        with self.surviving_faults():
+            if self.run and not self.fault:
+                self.run.summary.update(dict(values))
 
     def results(self, rows: Mapping[str, Mapping[str, float]], plots: Mapping[str, bytes]) -> None:
         """A table with a row for each model, the same numbers in the summary, and PNG plots."""
@@ -41,6 +48,34 @@ class Tracker:
         table = wandb.Table(["model", *columns], [[name, *map(row.get, columns)] for name, row in rows.items()])
         self.log({"results": table} | {name: wandb.Image(Image.open(io.BytesIO(png))) for name, png in plots.items()})
         self.summarise({f"{name}/{metric}": v for name, row in rows.items() for metric, v in row.items()})
+
+    @contextmanager
+    def surviving_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # the client raises its own, the system's and pydantic's
+            if not self.fault:
+                self.fault = first_line(error)
+                print(
+                    f"qdist: warning: not all was logged to W&B ({self.fault}); the files are whole.", file=sys.stderr
+                )
+
+
+def log_results(
+    folder: Path, config: Mapping[str, Any], rows: Mapping[str, Mapping[str, float]], plots: Mapping[str, bytes]
+) -> None:
+    """Of an evaluation whose report is on the disk already."""
+    (folder / _UNLOGGED).write_bytes(b"")
+    outer = Tracker()
+    with outer.surviving_faults(), track(folder, "evaluate", config) as tracker:
+        tracker.results(rows, plots)
+    if not outer.fault and not tracker.fault:
+        (folder / _UNLOGGED).unlink()
+
+
+def is_logged(folder: Path) -> bool:
+    """If not, repeating the evaluation logs it."""
+    return not (folder / _UNLOGGED).exists()
 
 
 @contextmanager
@@ -105,17 +140,19 @@ def _tracked(folder: Path, name: str, job: str, config: Mapping[str, Any]) -> It
         ours = wandb.run is None
         try:
             run = wandb.init(dir=folder, job_type=job, config=dict(config), id=name, reinit="create_new", **_mode())
-        except wandb.Error as error:
-            wandb.teardown()
+        except Exception as error:
+            with suppress(Exception):
+                wandb.teardown()
             raise QdistError(f"W&B did not start ({first_line(error)}); log in, or set WANDB_MODE=offline.") from error
-        status = 1
+        status, tracker = 1, Tracker(run)
         try:
-            yield Tracker(run)
+            yield tracker
             status = 0
         finally:
-            run.finish(status)
-            if ours:
-                wandb.teardown()
+            with tracker.surviving_faults():
+                run.finish(status)
+                if ours:
+                    wandb.teardown()
 
 
 def _mode() -> dict[str, Any]:

@@ -158,7 +158,7 @@ class Trainer:
         if not all(map(math.isfinite, values)):
             raise QdistError(
                 f"the loss is not finite at step {self.state.step}; the last good checkpoint is kept. "
-                "Train to a new --out with a lower train.learning_rate."
+                "Repeat the command with a lower train.learning_rate."
             )
 
 

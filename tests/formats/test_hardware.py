@@ -17,6 +17,8 @@ import qdist
 from qdist.cli import main
 from qdist.formats import format_named, read_files
 from qdist.formats.base import Hints, pauli_records
+from qdist.formats.states import pooled, settled
+from qdist.schema.conditions import ConditionTable
 
 PEERS = Path(__file__).with_name("written_by_peers")
 COUNTS = "basis,outcome,count,field\nXYZ,010,3,0.5\nZZX,001,2,0.5\nYYY,110,1,1.25\n"
@@ -27,7 +29,7 @@ HUANG = "3\nZ 1 X -1 Y 1\nX -1 X -1 Z -1\n"
 def read(path, text=None, name=None, **hints):
     if text is not None:
         path.write_bytes(text.encode())
-    return read_files([path], name, Hints(**hints))[1]
+    return pooled(settled(read_files([path], name, Hints(**hints))[1], None))
 
 
 def tokens(data):
@@ -95,13 +97,14 @@ def test_what_is_written_is_read_back(tmp_path_factory, name, seed):
         rng.choice([*range(6), 5 if name == "pennylane" else 255], (size, sites)).astype(np.uint8) for size in sizes
     ]
     names = [] if name in ("mitiq", "huang") else ["h", "J (MHz)"]
-    data = pauli_records(shots, rng.normal(size=(states, len(names))), names, Hints())
+    data = pauli_records(shots, Hints(), ConditionTable.of(rng.normal(size=(states, len(names))), "", names))
     path = (
         tmp_path_factory.mktemp(name)
         / f"file.{ {'counts': 'csv', 'huang': 'txt', 'qiskit': 'json', 'mitiq': 'json'}.get(name, 'npz') }"
     )
     format_named(name).write(path, data)
-    recognised, again = read_files([path], None, Hints())
+    recognised, again = read_files([path], None, Hints(columns=names))
+    again = settled(again, names)
     assert (recognised, again.space) == (name, data.space)
     assert list(map(sorted, tokens(again))) == list(map(sorted, tokens(data)))
     np.testing.assert_array_equal(again.conditions, data.conditions)
@@ -137,7 +140,7 @@ def test_so_does_a_recipe(tmp_path, way):
     from qdist.jobs.recipes import read_recipe
 
     text = "family: heisenberg-chain\nsites: 4\n\nsolver: exact\nconditions:\n\ttrain: 3\n\tranges: {J: [1, 2]}\n"
-    (tmp_path / "r.yaml").write_bytes(SAVED[way](text).replace("Run 12:", "Run 12,").encode())
+    (tmp_path / "r.yaml").write_bytes(SAVED[way](text).replace("Run 12:", "# Run 12:").encode())
     conditions, tests = resolve_recipe(read_recipe(tmp_path / "r.yaml")[0]).draw_conditions()
     assert (conditions.shape, tests, conditions.min() > 1) == ((23, 3), 20, True)
 

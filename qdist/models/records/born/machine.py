@@ -13,6 +13,7 @@ from qdist.errors import QdistError
 from qdist.models.records.base import RecordModel
 from qdist.mps.conditioning import Evidence, Mixture
 from qdist.mps.sampling import MpsSampler
+from qdist.schema.conditions import ConditionTable
 from qdist.schema.povm import MISSING
 from qdist.schema.space import RecordSpace
 
@@ -33,7 +34,7 @@ class BornMachine(RecordModel):
     def distribution(self, conditions: Tensor | Sequence[float] | np.ndarray = ()) -> "Distribution":
         """The last one is kept, since a condition's blocks come one after another."""
         row = torch.as_tensor(conditions, dtype=torch.float32, device=next(self.parameters()).device)
-        self.space.check_conditions(row.cpu().numpy()[None], "conditions")
+        ConditionTable.of(row.cpu().numpy()[None], "conditions").values_for(self.space.geometry.conditions)
         if self.training or not self._distribution or self._distribution[0] != row.tolist():
             with torch.no_grad(), torch.autocast(row.device.type, enabled=False):
                 self._distribution = row.tolist(), Distribution(self.space, self.mixture(row), row.device)
