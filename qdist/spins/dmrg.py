@@ -14,6 +14,9 @@ import numpy as np
 from scipy.linalg.lapack import dsyev, zheev
 
 _MOST_DIRECTIONS = 40
+_NOISE = 0.3
+_OUT_OF_REACH = 20
+"""A run is given up once it lies this many times its latest gain above the energy to beat."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,8 @@ class Effort:
     """Of each step's eigenproblem, in units of the typical coupling."""
     low_lying: int
     """How many of a block's own lowest states are kept whatever their weight."""
+    exploring: bool = False
+    """Whether blocks also keep their best states for other surroundings, and each step starts with noise."""
 
 
 @dataclass(frozen=True)
@@ -48,9 +53,12 @@ class Superblock(Protocol):
 
 
 class Dmrg(ABC):
-    def __init__(self, sites: int, unit: float, ends: tuple[Any, Any]) -> None:
+    def __init__(self, sites: int, unit: float, ends: tuple[Any, Any], rng: np.random.Generator) -> None:
         """`ends` are the blocks of no sites. H is divided by `unit`."""
-        self.sites, self.unit, self.side = sites, unit, 0
+        self.sites, self.unit, self.side, self.rng = sites, unit, 0, rng
+        self.last = Sweep(np.inf, np.inf)
+        self.change = np.inf
+        """Of the energy a site, between the two sweeps of the last round trip."""
         self.state: np.ndarray | None = None
         # blocks[side][n] holds the n sites at the left (0) or right (1) end.
         self.blocks = [[end] for end in ends]
@@ -65,12 +73,36 @@ class Dmrg(ABC):
         """The eigenvalues and eigenvectors of a block's density matrix."""
 
     @abstractmethod
+    def alternatives(self, side: int) -> np.ndarray:
+        """The sum of the projectors on the last block's best states for other surroundings than its present ones."""
+
+    @abstractmethod
     def grow(self, side: int, kept: np.ndarray, chosen: np.ndarray) -> None:
         """Add a site to the last block's states `kept`, which are those `chosen` from its natural ones."""
 
     @abstractmethod
     def move_centre(self, state: np.ndarray, grown: Any, other: Any) -> np.ndarray:
         """The same state one site further on: the first site of `other` passes to the block that has `grown`."""
+
+    def energy(self) -> float:
+        return self.last.energy
+
+    def error(self) -> float:
+        """A generous estimate for the energy. It is no bound."""
+        return 10 * self.unit * self.sites * (self.change + self.last.discarded_weight)
+
+    def rebuild(self, ends: tuple[Any, Any]) -> None:
+        """Make the blocks of the same state anew, after H has changed. The last sweep must have ended at the left."""
+        assert self.side == 0 and self.state is not None
+        old_blocks, rotations = (self.blocks[0][:2], self.blocks[1]), []
+        self.blocks = [[end] for end in ends]
+        for side in (0, 1):
+            rotation = np.eye(1)
+            for block in old_blocks[side][1:]:
+                self.grow(side, rotation @ block.kept, np.abs(block.kept).argmax(0))
+                rotation = self.blocks[side][-1].basis.conj().T @ block.basis
+            rotations.append(rotation)
+        self.state = rotations[1] @ self.state @ rotations[0].T
 
     def sweep(self, effort: Effort) -> Sweep:
         """From one end to the other; the next sweep comes back."""
@@ -86,20 +118,26 @@ class Dmrg(ABC):
             if size < self.sites - 1 and self.state is not None:
                 guess = self.move_centre(self.state, mine[-1], other)
         self.side = 1 - self.side
-        return Sweep(min(energies) * self.unit, max(discarded))
+        self.last = Sweep(min(energies) * self.unit, max(discarded))
+        return self.last
+
+    def round_trip(self, effort: Effort) -> None:
+        there, back = self.sweep(effort), self.sweep(effort)
+        self.change = abs(there.energy - back.energy) / (self.unit * self.sites)
 
     def settle(
-        self, effort: Effort, trips: int, limit: Callable[[Sweep], float], discarded: float
-    ) -> tuple[Sweep, float]:
-        """Sweep there and back until the energy a site changes by less than the `limit`, or far more than `discarded`
-        is lost, which no sweep would mend. Gives the last sweep and that change.
+        self, effort: Effort, trips: int, limit: Callable[[Sweep], float], discarded: float, ceiling: float = np.inf
+    ) -> None:
+        """Sweep there and back until the energy a site changes by less than the `limit`; or far more than `discarded`
+        is lost, which no sweep would mend; or the energy is seen to stay above the `ceiling`.
         """
         for _ in range(trips):
-            there, back = self.sweep(effort), self.sweep(effort)
-            change = abs(there.energy - back.energy) / (self.unit * self.sites)
-            if change < limit(back) or back.discarded_weight > 10 * discarded:
-                break
-        return back, change
+            before = self.energy()
+            self.round_trip(effort)
+            if self.change < limit(self.last) or self.last.discarded_weight > 10 * discarded:
+                return
+            if self.energy() - ceiling > _OUT_OF_REACH * abs(before - self.energy()):
+                return
 
     def step(self, side: int, other: Any, guess: np.ndarray | None, effort: Effort) -> tuple[float, float]:
         """Solve the last block of `side` with `other`, and grow it. Gives the energy and the discarded weight."""
@@ -110,12 +148,17 @@ class Dmrg(ABC):
             start = np.exp(-heights) * np.cos(np.arange(len(heights)))
         else:
             start = superblock.flatten(guess)
+        if effort.exploring:  # an exact eigenstate has no residual to lead away from it
+            noise = self.rng.standard_normal(len(start)) / (0.1 + superblock.diagonal - superblock.diagonal.min()) ** 2
+            start = start + _NOISE * noise / np.linalg.norm(noise)
         energy, flat = davidson(superblock, start, effort.residual)
         self.state = superblock.unflatten(flat)
         if len(self.blocks[side]) == self.sites:
             return energy, 0.0
         density, lowest = self.state @ self.state.conj().T, block.energies.argsort()[: effort.low_lying]
         density[lowest, lowest] += 1e3 * effort.cutoff
+        if effort.exploring:
+            density = density + 1e3 * effort.cutoff * self.alternatives(side)
         weights, vectors = self.natural_states(density, block)
         order = (-weights).argsort()[: effort.states]
         kept = np.zeros(len(weights), bool)

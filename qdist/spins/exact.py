@@ -8,11 +8,9 @@ from qdist.errors import QdistError
 from qdist.mps.state import Mps
 from qdist.schema.pauli import PauliSum
 from qdist.spins.lanczos import lowest_state
-from qdist.spins.solution import Solution
+from qdist.spins.solution import DEGENERATE, Solution
 
 MAX_DEGENERACY = 64
-DEGENERATE = 1e-10
-"""Levels closer than this, in units of the largest weight, count as one."""
 _CLUSTER = 1e-6  # levels closer than this are all found, and then told apart among themselves
 _LOW_BITS = 8
 

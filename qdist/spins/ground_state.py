@@ -1,4 +1,4 @@
-"""Choosing a solver, and refusing any state that it cannot certify."""
+"""Choosing a solver, and refusing any state that fails its checks."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,8 +9,10 @@ import numpy as np
 
 from qdist.errors import QdistError
 from qdist.schema.pauli import PauliString, PauliSum
-from qdist.spins import plain_solver, su2_solver
+from qdist.spins import frustrated_solver, plain_solver, su2_solver
+from qdist.spins.classical import is_classical, solve_classical
 from qdist.spins.exact import diagonalise
+from qdist.spins.pauli_symmetries import Pinned
 from qdist.spins.solution import Solution
 from qdist.spins.structure import (
     cut_width,
@@ -22,6 +24,7 @@ from qdist.spins.structure import (
 )
 
 Solver = Literal["auto", "exact", "su2", "dmrg"]
+Method = Literal["classical", "exact", "su2", "dmrg"]
 
 MAX_EXACT_SITES = 20
 MAX_WIDTH = {"su2": 5, "dmrg": 4}
@@ -55,30 +58,25 @@ class GroundState:
 
 
 def ground_state(hamiltonian: PauliSum, sites: int, solver: Solver = "auto") -> GroundState:
-    """The certified ground state of `hamiltonian` on `sites` qubits.
+    """The ground state of `hamiltonian` on `sites` qubits.
 
     >>> round(ground_state(PauliSum.parse("X0 X1 + Y0 Y1 + Z0 Z1"), 2).energy, 9)
     -3.0
     """
     parts = []
     for order, terms, method in plan(hamiltonian, sites, solver):
-        attempts = _attempts(terms, len(order), method)
-        if solver == "auto" and method != "exact" and len(order) <= MAX_EXACT_SITES:
-            attempts = chain(islice(attempts, 1), _attempts(terms, len(order), "exact"))
-        for solution in attempts:
-            if not solution.failures():
-                break
-        else:
+        solution = _solve(terms, len(order), method, may_switch=solver == "auto")
+        if solution.failures():
             raise QdistError(
-                f"the {method} solver could not certify the ground state ({'; '.join(solution.failures())}); "
-                f"use fewer sites (up to {MAX_EXACT_SITES} are exact), or conditions with a larger gap."
+                f"the {method} solver could not establish the ground state ({'; '.join(solution.failures())}); "
+                f"use solver=auto with up to {MAX_EXACT_SITES} sites, or add a term that widens the gap."
             )
         parts.append((order, solution))
     constant = sum(weight for weight, string in hamiltonian.terms if not string)
     return GroundState(float(constant + sum(solution.energy for _, solution in parts)), parts)
 
 
-def plan(hamiltonian: PauliSum, sites: int, solver: Solver = "auto") -> list[tuple[np.ndarray, PauliSum, Solver]]:
+def plan(hamiltonian: PauliSum, sites: int, solver: Solver = "auto") -> list[tuple[np.ndarray, PauliSum, Method]]:
     """The independent parts of H, each with its terms and its method. A part too large is refused here, at once."""
     if not np.isfinite(hamiltonian.weights).all():
         raise QdistError("the Hamiltonian has a weight that is not finite; use smaller conditions.")
@@ -87,16 +85,18 @@ def plan(hamiltonian: PauliSum, sites: int, solver: Solver = "auto") -> list[tup
     return [(order, terms, _method(terms, strengths[np.ix_(order, order)], solver)) for order, terms in parts]
 
 
-def _method(terms: PauliSum, strengths: np.ndarray, solver: Solver) -> Solver:
+def _method(terms: PauliSum, strengths: np.ndarray, solver: Solver) -> Method:
     sites, couplings, width = len(strengths), heisenberg_couplings(terms, len(strengths)), cut_width(strengths)
-    method = solver
     if sites <= 2:
         return "exact"
-    if solver == "auto":
-        if couplings is not None and sites > 10 and (ground_spin(couplings) is not None or sites > MAX_EXACT_SITES):
-            method = "su2"
-        else:
-            method = "exact" if sites <= (16 if width == 1 else MAX_EXACT_SITES) else "dmrg"
+    if solver != "auto":
+        method = solver
+    elif is_classical(terms, sites):
+        return "classical"
+    elif couplings is not None and sites > 10 and (ground_spin(couplings) is not None or sites > MAX_EXACT_SITES):
+        method = "su2"
+    else:
+        method = "exact" if sites <= (16 if width == 1 else MAX_EXACT_SITES) else "dmrg"
     if method == "exact":
         if sites > MAX_EXACT_SITES:
             raise QdistError(f"solver=exact takes up to {MAX_EXACT_SITES} sites, not {sites}; use solver=auto.")
@@ -115,12 +115,44 @@ def _method(terms: PauliSum, strengths: np.ndarray, solver: Solver) -> Solver:
     return method
 
 
-def _attempts(terms: PauliSum, sites: int, method: Solver) -> Iterator[Solution]:
-    if method == "exact":
-        yield diagonalise(terms, sites)
-    elif method == "dmrg":
-        yield from plain_solver.attempts(terms, sites)
-    else:
+def _solve(terms: PauliSum, sites: int, method: Method, may_switch: bool) -> Solution:
+    """The first solution that passes its checks, or else the last that was tried."""
+    attempts = _attempts(terms, sites, method)
+    if may_switch and method in MAX_WIDTH and sites <= MAX_EXACT_SITES:
+        attempts = chain(islice(attempts, 1), _attempts(terms, sites, "exact"))
+    for solution in attempts:
+        if not solution.failures():
+            return solution
+    if may_switch and method == "su2" and frustrated_solver.is_tied(solution):
+        return _whole_level(terms, sites, solution)
+    return solution
+
+
+def _whole_level(terms: PauliSum, sites: int, multiplet: Solution) -> Solution:
+    """The mixture over a level of several multiplets, if the plain DMRG can list its states; else the `multiplet`."""
+    too_many = 2 * len(multiplet.state.tensors[0]) > plain_solver.MAX_DEGENERACY
+    if too_many or sites > MAX_DMRG_SITES or cut_width(interaction_strengths(terms, sites)) > MAX_WIDTH["dmrg"]:
+        return multiplet
+    ceiling = multiplet.energy + 1e-6 * np.abs(terms.weights).max()
+    for mixture in _attempts(terms, sites, "dmrg"):
+        # Unless it too has found more than that one multiplet, the two solvers disagree.
+        is_larger = len(mixture.state.tensors[0]) > len(multiplet.state.tensors[0])
+        if not mixture.failures() and mixture.energy < ceiling and is_larger:
+            return mixture
+    return multiplet
+
+
+def _attempts(terms: PauliSum, sites: int, method: Method) -> Iterator[Solution]:
+    if method == "classical":
+        yield solve_classical(terms, sites)
+    elif method == "su2":
         couplings = heisenberg_couplings(terms, sites)
         assert couplings is not None
-        yield from su2_solver.attempts(couplings)
+        spin = ground_spin(couplings)
+        yield from frustrated_solver.attempts(couplings) if spin is None else su2_solver.attempts(couplings, spin)
+    else:
+        pinned = Pinned.of(terms, sites)
+        if method == "exact":
+            yield pinned.released(diagonalise(pinned.hamiltonian, sites))
+        else:
+            yield from map(pinned.released, plain_solver.attempts(pinned.hamiltonian, sites))

@@ -9,14 +9,14 @@ from qdist.mps.state import PHASES, REAL_PAULI
 from qdist.schema.pauli import PauliString, PauliSum
 
 
-def operator_tensors(hamiltonian: PauliSum, sites: int, unit: float) -> list[np.ndarray]:
-    """For each site (left, right, 2, 2), of H / `unit`. They are real if H is.
+def operator_tensors(hamiltonian: PauliSum, sites: int) -> list[np.ndarray]:
+    """For each site (left, right, 2, 2), for weights of order 1. They are real if H is.
 
     On a bond the first channel is the identity on all sites to its left, and the last holds the terms that have ended.
     """
     starting: dict[int, list[tuple[complex, PauliString]]] = defaultdict(list)
     for weight, string in hamiltonian.terms:
-        starting[string[0][0]].append((weight / unit * PHASES[[axis for _, axis in string]].prod(), string))
+        starting[string[0][0]].append((weight * PHASES[[axis for _, axis in string]].prod(), string))
     tensors, channels, shares = [], 0, dict[PauliString, Any]()
     for site in range(sites):
         # What is left of each term, with its weight in each incoming channel and Pauli matrix of this site.

@@ -6,6 +6,11 @@ import numpy as np
 
 from qdist.mps.state import Mps
 
+DEGENERATE = 1e-10
+"""Levels closer than this, in units of the largest weight, count as one."""
+AGREED = 1e-3
+"""States whose two-site values are all this close count as one."""
+
 
 @dataclass(frozen=True)
 class Solution:
@@ -17,6 +22,5 @@ class Solution:
     """Each measure of error, and the most that it may be."""
 
     def failures(self) -> list[str]:
-        return [
-            f"{name} {value:.1e} > {limit:.0e}" for name, (value, limit) in self.checks.items() if not value <= limit
-        ]
+        failed = {name: check for name, check in self.checks.items() if not check[0] <= check[1]}
+        return [f"{name} {value:.2g} > {limit:.2g}" for name, (value, limit) in failed.items()]

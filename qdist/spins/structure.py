@@ -53,6 +53,27 @@ def restrict(hamiltonian: PauliSum, sites: np.ndarray) -> PauliSum:
 
 def heisenberg_couplings(hamiltonian: PauliSum, sites: int) -> np.ndarray | None:
     """J (L, L) if H = Σ_{i<j} J_ij σ_i·σ_j plus a constant."""
+    couplings = _exchange_couplings(hamiltonian, sites)
+    if couplings is None or (couplings != couplings[0]).any():
+        return None
+    return couplings[0]
+
+
+def is_xxz_antiferromagnet(hamiltonian: PauliSum, sites: int) -> bool:
+    """Whether H is an open chain of J_i (XX + YY + Δ_i ZZ) with every Δ_i ≥ 0, on the same side of 1, and J_i > 0.
+
+    Its ground state is then unique, but for the spin flip of an odd chain (the argument of Affleck and Lieb 1986).
+    """
+    couplings = _exchange_couplings(hamiltonian, sites)
+    if couplings is None or np.triu(couplings, 2).any():
+        return False
+    xx, yy, zz = couplings.diagonal(1, 1, 2)
+    one_side = (zz <= xx).all() or (zz >= xx).all()
+    return bool((xx == yy).all() and (xx > 0).all() and (zz >= 0).all() and one_side)
+
+
+def _exchange_couplings(hamiltonian: PauliSum, sites: int) -> np.ndarray | None:
+    """The weights of XX, YY and ZZ (3, L, L), if H has no other terms."""
     couplings = np.zeros((3, sites, sites))
     for weight, string in hamiltonian.terms:
         match string:
@@ -60,7 +81,7 @@ def heisenberg_couplings(hamiltonian: PauliSum, sites: int) -> np.ndarray | None
                 couplings[a - 1, i, j] = couplings[a - 1, j, i] = weight
             case (_, *_):
                 return None
-    return couplings[0] if (couplings == couplings[0]).all() else None
+    return couplings
 
 
 def ground_spin(couplings: np.ndarray) -> int | None:
@@ -74,9 +95,3 @@ def ground_spin(couplings: np.ndarray) -> int | None:
         direction[site] = -np.sign(couplings[site, parent[site]]) * direction[parent[site]]
     frustrated = (couplings * np.outer(direction, direction) > 0).any()
     return None if frustrated else int(abs(direction.sum()))
-
-
-def flip_symmetries(hamiltonian: PauliSum) -> list[int]:
-    """The axes a for which the product of σ_a over all sites commutes with H."""
-    strings = [string for _, string in hamiltonian.terms]
-    return [a for a in (1, 2, 3) if all(sum(axis != a for _, axis in string) % 2 == 0 for string in strings)]

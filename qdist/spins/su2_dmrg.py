@@ -6,34 +6,50 @@ from qdist.mps.su2 import Su2Mps, eigh_by_spin
 from qdist.spins.dmrg import Dmrg, Effort
 from qdist.spins.su2_blocks import Block, Singlets
 
+_MULTIPLETS_A_SPIN = 3
+
 
 class Su2Dmrg(Dmrg):
     """Sweeps towards the lowest multiplet with total spin `spin` / 2."""
 
-    def __init__(self, couplings: np.ndarray, spin: int) -> None:
+    def __init__(self, couplings: np.ndarray, spin: int, rng: np.random.Generator) -> None:
         unit = np.abs(couplings).max(1).mean()
         self.spin, self.couplings = spin, np.ascontiguousarray(couplings / unit)
-        super().__init__(len(couplings), unit, (Block.end(spin), Block.end(0)))
+        super().__init__(len(couplings), unit, (Block.end(spin), Block.end(0)), rng)
 
     def warm_up(self, effort: Effort) -> None:
-        """Build the right blocks, each from the ground state that it has with the next few sites."""
+        """Build the right blocks, each from the ground state that it has with the next few sites.
+
+        Together they carry their share of the total spin.
+        """
         blocks = self.blocks[1]
         while len(blocks) < self.sites:
             size = len(blocks) - 1
             stop = self.sites - size
             start = max(0, stop - 4 - size % 2)
-            nearby = Block.end(self.spin if start == 0 else 0)
+            share = 2 * round(self.spin / 2 * (self.sites - start) / self.sites)
+            nearby = Block.end(self.spin if start == 0 else share)
             for site in range(start, stop):
                 whole = np.eye(len(nearby.spins))
                 nearby = nearby.grow(whole, nearby.spins, site, self.couplings, slice(site + 1, None))
             self.step(1, nearby, None, effort)
         self.state = None
 
+    def retune(self, couplings: np.ndarray) -> None:
+        """Go on from the present state under other couplings."""
+        self.couplings = np.ascontiguousarray(couplings / self.unit)
+        self.rebuild((self.blocks[0][0], self.blocks[1][0]))
+
     def join(self, block: Block, other: Block) -> Singlets:
         return Singlets(block, other, self.couplings)
 
     def natural_states(self, density: np.ndarray, block: Block) -> tuple[np.ndarray, np.ndarray]:
         return eigh_by_spin(density, block.spins)
+
+    def alternatives(self, side: int) -> np.ndarray:
+        """The lowest multiplets of each spin. They come first among those of their spin."""
+        spins = self.blocks[side][-1].spins
+        return np.diag(np.arange(len(spins)) - np.searchsorted(spins, spins) < _MULTIPLETS_A_SPIN)
 
     def grow(self, side: int, kept: np.ndarray, chosen: np.ndarray) -> None:
         blocks = self.blocks[side]

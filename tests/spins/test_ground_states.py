@@ -117,7 +117,7 @@ def test_a_rydberg_chain_has_the_energy_that_quimb_finds():
 def test_a_state_that_never_converges_is_an_error(monkeypatch):
     sweep = Su2Dmrg.sweep
     monkeypatch.setattr(su2_solver.Su2Dmrg, "sweep", lambda self, _: sweep(self, Effort(2, 1e-12, 1e-6, 0)))
-    with pytest.raises(QdistError, match=r"could not certify.*discarded weight"):
+    with pytest.raises(QdistError, match=r"could not establish.*discarded weight"):
         ground_state(chain(np.ones(23)), 24)
 
 

@@ -1,0 +1,130 @@
+"""Searching for the ground multiplet of frustrated Heisenberg couplings with the SU(2) DMRG.
+
+No theorem gives its total spin, the energy need not be convex in that spin, and sweeps cannot leave a state such as a
+product of singlets. So runs from unlike starts compete in many sectors, and two must arrive at the lowest energy.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from qdist.spins.dmrg import Effort
+from qdist.spins.solution import AGREED, DEGENERATE, Solution
+from qdist.spins.starts import PATCHY_STARTS, TILTS, jittered, patchy_tilt, spliced, tilted
+from qdist.spins.su2_dmrg import Su2Dmrg
+from qdist.spins.su2_solver import WARM_UP, Precision, checked, precisions
+
+_EXPLORING = Effort(states=48, cutoff=1e-7, residual=1e-3, low_lying=12, exploring=True)
+_RELAXING = replace(_EXPLORING, exploring=False)
+_SURVEYED_SPINS = 17
+"""All of them up to 33 sites. Past that they are evenly spaced, and the search walks on from the best."""
+_WEAK_TILT = 0.05
+_CONTENDING, _CLOSE = 1e-3, 1e-6
+"""Energies a site above the best: within the first a rough run is swept on, and within the second to convergence."""
+_TIE = "difference between states of the same energy"
+
+
+def attempts(couplings: np.ndarray) -> Iterator[Solution]:
+    """Ever harder solutions for a connected system."""
+    search = _Search(couplings)
+    search.survey(search.weights)
+    for precision in precisions(couplings):
+        search.survey(search.against(search.best(), TILTS[0]))
+        search.challenge(precision)
+        solution, gap = search.verdict(precision)
+        yield solution
+        if is_tied(solution) and gap < DEGENERATE * search.unit:
+            return
+
+
+def is_tied(solution: Solution) -> bool:
+    """Whether the only fault of a solution is that its level holds other multiplets too."""
+    return len(solution.failures()) == 1 and solution.checks.get(_TIE, (0, 0))[0] > AGREED
+
+
+class _Search:
+    def __init__(self, couplings: np.ndarray) -> None:
+        self.couplings, self.sites, self.unit = couplings, len(couplings), np.abs(couplings).max()
+        self.edges = np.nonzero(np.triu(couplings))
+        self.weights = couplings[self.edges]
+        self.spins = range(self.sites % 2, self.sites + 1, 2)
+        self.rng = np.random.default_rng(0)
+        self.runs: list[Su2Dmrg] = []
+        """Those that could still be lowest."""
+        self.seen: list[np.ndarray] = []
+        """The correlation on each edge, of every run so far."""
+
+    def best(self) -> Su2Dmrg:
+        return min(self.runs, key=Su2Dmrg.energy)
+
+    def against(self, run: Su2Dmrg, tilt: float | np.ndarray) -> np.ndarray:
+        return tilted(self.weights, run.mps().correlations()[self.edges], tilt)
+
+    def start(self, weights: np.ndarray, spin: int, relaxing: Effort = _EXPLORING) -> Su2Dmrg:
+        """A new run, which begins under other `weights` on the edges."""
+        upper = np.zeros_like(self.couplings)
+        upper[self.edges] = weights
+        run = Su2Dmrg(upper + upper.T, spin, self.rng)
+        run.warm_up(replace(WARM_UP, exploring=True))
+        run.round_trip(_EXPLORING)
+        if weights is not self.weights:
+            run.retune(self.couplings)
+            run.round_trip(relaxing)
+        self.seen.append(run.mps().correlations()[self.edges])
+        self.runs.append(run)
+        ceiling = self.best().energy() + _CONTENDING * self.unit * self.sites
+        self.runs = [other for other in self.runs if other.energy() < ceiling]
+        return run
+
+    def survey(self, weights: np.ndarray) -> None:
+        for place in np.unique(np.linspace(0, len(self.spins) - 1, _SURVEYED_SPINS).round().astype(int)):
+            self.start(weights, self.spins[place])
+
+    def challenge(self, precision: Precision) -> None:
+        """Converge the runs that could be lowest, and start others around the best, until none beats it."""
+        beaten, converged = np.inf, list[Su2Dmrg]()
+        while True:
+            for run in sorted(self.runs, key=Su2Dmrg.energy):
+                if run not in converged:
+                    precision.settle(run, self.best().energy() + _CLOSE * self.unit * self.sites)
+            best, converged = self.best(), list(self.runs)
+            if best.energy() > beaten - self.resolution(best):
+                return
+            beaten = best.energy()
+            self.start_around(best)
+
+    def start_around(self, best: Su2Dmrg) -> None:
+        nearby = [spin for spin in (best.spin - 2, best.spin, best.spin + 2) if spin in self.spins]
+        for spin in nearby:
+            self.start(jittered(self.weights, self.rng), spin)
+        for tilt in TILTS:
+            rival = self.start(self.against(best, tilt), best.spin)
+            self.start(self.against(rival, tilt), best.spin)
+        spans = np.transpose(self.edges)
+        for _ in range(PATCHY_STARTS):
+            self.start(self.against(best, patchy_tilt(spans, self.rng)), best.spin, _RELAXING)
+        patchwork = spliced(self.weights, spans, np.array(self.seen))
+        if patchwork is not None:
+            for spin in nearby:
+                self.start(patchwork, spin)
+        # Within a degenerate level a weak tilt picks the state least like the best, and noise would lose it again.
+        self.start(self.against(best, _WEAK_TILT), best.spin, _RELAXING)
+
+    def resolution(self, run: Su2Dmrg) -> float:
+        return DEGENERATE * self.unit + run.error()
+
+    def verdict(self, precision: Precision) -> tuple[Solution, float]:
+        """The best solution, and the least gap from it to a different state."""
+        best, *others = sorted(self.runs, key=Su2Dmrg.energy)
+        solution, correlation = checked(best, precision), best.mps().correlations()
+        ceiling = best.energy() + self.resolution(best) + _CLOSE * self.unit * self.sites
+        close = [run for run in others if run.energy() < ceiling]
+        differences = np.array([np.abs(run.mps().correlations() - correlation).max() for run in close])
+        gaps = np.array([run.energy() - best.energy() for run in close])
+        tied = gaps < np.array([max(self.resolution(run), self.resolution(best)) for run in close])
+        checks = {
+            _TIE: (differences[tied].max(initial=0), AGREED),
+            "difference between two starts": (0 if tied.any() else differences.min(initial=1), AGREED),
+        }
+        return replace(solution, checks=solution.checks | checks), gaps[differences > AGREED].min(initial=np.inf)
