@@ -49,9 +49,11 @@ class Scatter:
 
         # Strings that cancel within a job need not cancel in its residual, so no cancellation is counted on.
         expected = np.maximum(self.noise, self.independent_noise) * self.free
-        freedom, tested = self._freedom(expected), self._is_repeated()
         ratio = self._summed(self.residual**2) / np.maximum(self._summed(expected), _TINY)
-        return np.where(tested, chdtrc(freedom, freedom * ratio), np.nan)
+        # Far in its tail, a sum of unequal squares is ruled by the largest, so the freedom is counted in that one.
+        largest = (self._weighted(expected) / np.maximum(self.free, 0.5)).max(0)
+        freedom = np.maximum(self._summed(expected) / np.maximum(largest, _TINY), 1)
+        return np.where(self._is_repeated(), chdtrc(freedom, freedom * ratio), np.nan)
 
     def offset_variance(self) -> np.ndarray:
         """τ², which chance may make negative."""

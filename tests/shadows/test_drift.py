@@ -95,3 +95,12 @@ def test_a_table_of_counts_does_not_drift_however_its_rows_are_sorted(by, tmp_pa
     found = qdist.estimate(qdist.import_data(tmp_path / "counts.csv", out=tmp_path / "data"))
     assert not drifted(found)
     np.testing.assert_allclose(found["purity_error"][0], ShadowEstimator(chain_space(3))(records)["purity_error"])
+
+
+def test_jobs_in_one_basis_are_told_apart_by_the_entries_of_their_file():
+    ones = np.array([100, 160, 90, 140, 120, 70])
+    found = qdist.estimate([{"basis": "Z", "counts": {"0": 500 - int(n), "1": int(n)}} for n in ones])
+    means = 1 - ones / 250
+    assert drifted(found)
+    student = 2.571 / 2  # for five degrees of freedom
+    assert found["one_site_error"][0, 0] == pytest.approx(student * means.std(ddof=1) / 6**0.5, rel=0.01)
