@@ -147,7 +147,7 @@ def _take_medians(
     from_counts = str(dataset.manifest.recipe.get("format")).lower().startswith(_FORMATS_OF_COUNTS)
     for condition in tqdm(states, desc="median of means", unit="state", delay=3):
         shots, count, row = states[condition], counts[condition], _row(table, condition)
-        timed = not from_counts and order.in_time_order(shots, count)
+        timed = order.in_time_order(shots, count, from_counts=from_counts)
         _overwrite(row, groups.median_of_means(estimator, shots, count, medians, row, in_time_order=timed))
 
 

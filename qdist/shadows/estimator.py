@@ -119,9 +119,8 @@ class ShadowEstimator:
         if not self.properties.all_pairs:
             return joined(pieces)
         sites, (i, j) = self.space.sites, self.pairs.T
-        found = {}
-        if self.space.povm.basis is not None:
-            found = {name: pieces[0][_OF_SITES + name] for name in ("one_site", "one_site_error")}
+        one_site = [name for name in pieces[0] if name.startswith(f"{_OF_SITES}one_site")]
+        found = {name.removeprefix(_OF_SITES): pieces[0][name] for name in one_site}
         for name in pieces[0]:
             if not name.startswith(_OF_SITES):
                 found[name] = matrix = np.empty((sites, sites))

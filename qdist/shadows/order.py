@@ -42,10 +42,11 @@ def dealt(count: int) -> Grouping:
     return groups
 
 
-def in_time_order(shots: Shots, count: int) -> bool:
+def in_time_order(shots: Shots, count: int, *, from_counts: bool) -> bool:
     """Whether, nearly all along its `count` shots, each differs from the last as often as any two do.
 
-    Sorting makes neighbours alike, as does a shared setting. A burst of bad shots does so in one place only.
+    Sorting makes neighbours alike, as does a shared setting. A burst of bad shots does so in one place only; but
+    so may one row, if the shots could be `from_counts`.
     """
     windows = min(_WINDOWS, count // _FEWEST_IN_WINDOW)
     if not windows:
@@ -59,7 +60,8 @@ def in_time_order(shots: Shots, count: int) -> bool:
     expected = (1 - np.square(frequencies / count).sum(1)) * count / windows
     at_each_site = (changes >= expected - 5 * np.sqrt(expected)).all(1)
     on_the_whole = changes.sum(1) > max(0.75 * expected.sum(), 10)
-    return bool((at_each_site & on_the_whole).mean() > 0.75)
+    mixed = at_each_site & on_the_whole
+    return bool(mixed.all() if from_counts else mixed.mean() > 0.75)
 
 
 def new_settings(records: np.ndarray) -> np.ndarray:

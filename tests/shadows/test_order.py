@@ -38,6 +38,14 @@ def test_a_median_of_means_is_the_same_for_any_sorting_and_lies_within_its_bar(g
         assert (by_basis[f"{name}_error"] < 1.5 * plain[f"{name}_error"]).all()
 
 
+def test_a_table_with_a_row_for_each_shot_in_time_order_is_cut_into_consecutive_runs(tmp_path):
+    bits = np.random.default_rng(3).integers(2, size=2000)
+    (tmp_path / "shots.csv").write_text("\n".join(["basis,outcome", *(f"Z,{bit}" for bit in bits)]))
+    dataset = qdist.import_data(tmp_path / "shots.csv", out=tmp_path / "data")
+    found = qdist.estimate(dataset, observables="Z0", settings={"median_of_means": 5})
+    assert found["observables"][0, 0] == pytest.approx(np.median(1 - 2 * bits.reshape(5, -1).mean(1)))
+
+
 def test_the_jackknife_does_not_care_whether_settings_are_sorted():
     rng = np.random.default_rng(1)
     bases = np.repeat(rng.integers(3, size=(600, 8), dtype=np.uint8), 20, 0)
