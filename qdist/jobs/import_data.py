@@ -280,6 +280,5 @@ def _survey(data: Records) -> tuple[str, list[str]]:
     if missing:
         notes.append(f"{missing:,} tokens ({missing / sum(shots) / space.sites:.2%}) are missing")
     if space.readout:
-        low, high = space.readout.flips.min(), space.readout.flips.max()
-        notes.append(f"readout errors of {low:.2%} to {high:.2%} are undone by estimate and predict")
+        notes.append(str(space.readout))
     return digest.hexdigest(), notes

@@ -67,7 +67,7 @@ def train(
         and not config.model_class.takes_missing
         and any(MISSING in records for _, records in data.blocks("train"))
     ):
-        raise QdistError(f"{data.path} has missing tokens, which {name} cannot train on; drop those shots.")
+        raise QdistError(f"{data.path} has missing tokens, which {name} cannot train on; use --model born.")
     data.check("train")
 
     from qdist.training.fitting import fit
