@@ -11,7 +11,7 @@ import numpy as np
 
 from qdist.spins.dmrg import Effort
 from qdist.spins.solution import AGREED, DEGENERATE, Solution
-from qdist.spins.starts import PATCHY_STARTS, TILTS, jittered, patchy_tilt, spliced, tilted
+from qdist.spins.starts import LINGERING, PATCHY_STARTS, TILTS, jittered, patchy_tilt, spliced, tilted
 from qdist.spins.su2_dmrg import Su2Dmrg
 from qdist.spins.su2_solver import WARM_UP, Precision, checked, precisions
 
@@ -20,8 +20,8 @@ _RELAXING = replace(_EXPLORING, exploring=False)
 _SURVEYED_SPINS = 17
 """All of them up to 33 sites. Past that they are evenly spaced, and the search walks on from the best."""
 _WEAK_TILT = 0.05
-_CONTENDING, _CLOSE = 1e-3, 1e-6
-"""Energies a site above the best: within the first a rough run is swept on, and within the second to convergence."""
+_PROMISING, _CONTENDING, _CLOSE = 0.1, 1e-3, 1e-6
+"""Energies a site above the best, within which a run is swept at all, swept finely, and swept to convergence."""
 _TIE = "difference between states of the same energy"
 
 
@@ -29,9 +29,9 @@ def attempts(couplings: np.ndarray) -> Iterator[Solution]:
     """Ever harder solutions for a connected system."""
     search = _Search(couplings)
     search.survey(search.weights)
-    for precision in precisions(couplings):
+    for hardness, precision in enumerate(precisions(couplings)):
         search.survey(search.against(search.best(), TILTS[0]))
-        search.challenge(precision)
+        search.challenge(replace(precision, settled=precision.settled / 100**hardness))  # to resolve smaller gaps
         solution, gap = search.verdict(precision)
         yield solution
         if is_tied(solution) and gap < DEGENERATE * search.unit:
@@ -61,12 +61,18 @@ class _Search:
     def against(self, run: Su2Dmrg, tilt: float | np.ndarray) -> np.ndarray:
         return tilted(self.weights, run.mps().correlations()[self.edges], tilt)
 
-    def start(self, weights: np.ndarray, spin: int, relaxing: Effort = _EXPLORING) -> Su2Dmrg:
-        """A new run, which begins under other `weights` on the edges."""
+    def warmed_up(self, weights: np.ndarray, spin: int) -> tuple[float, Su2Dmrg]:
+        """A new run under these `weights` on the edges, and its first energy."""
         upper = np.zeros_like(self.couplings)
         upper[self.edges] = weights
         run = Su2Dmrg(upper + upper.T, spin, self.rng)
-        run.warm_up(replace(WARM_UP, exploring=True))
+        return run.warm_up(replace(WARM_UP, exploring=True)), run
+
+    def start(self, weights: np.ndarray, spin: int, relaxing: Effort = _EXPLORING) -> Su2Dmrg:
+        return self.enter(self.warmed_up(weights, spin)[1], weights, relaxing)
+
+    def enter(self, run: Su2Dmrg, weights: np.ndarray, relaxing: Effort = _EXPLORING) -> Su2Dmrg:
+        """Sweep under the `weights` that it began with, and then under H's."""
         run.round_trip(_EXPLORING)
         if weights is not self.weights:
             run.retune(self.couplings)
@@ -78,8 +84,12 @@ class _Search:
         return run
 
     def survey(self, weights: np.ndarray) -> None:
-        for place in np.unique(np.linspace(0, len(self.spins) - 1, _SURVEYED_SPINS).round().astype(int)):
-            self.start(weights, self.spins[place])
+        places = np.unique(np.linspace(0, len(self.spins) - 1, _SURVEYED_SPINS).round().astype(int))
+        warmed = [self.warmed_up(weights, self.spins[place]) for place in places]
+        ceiling = min(energy for energy, _ in warmed) + _PROMISING * self.unit * self.sites
+        for energy, run in warmed:
+            if energy < ceiling:
+                self.enter(run, weights)
 
     def challenge(self, precision: Precision) -> None:
         """Converge the runs that could be lowest, and start others around the best, until none beats it."""
@@ -98,12 +108,13 @@ class _Search:
         nearby = [spin for spin in (best.spin - 2, best.spin, best.spin + 2) if spin in self.spins]
         for spin in nearby:
             self.start(jittered(self.weights, self.rng), spin)
-        for tilt in TILTS:
-            rival = self.start(self.against(best, tilt), best.spin)
-            self.start(self.against(rival, tilt), best.spin)
-        spans = np.transpose(self.edges)
-        for _ in range(PATCHY_STARTS):
-            self.start(self.against(best, patchy_tilt(spans, self.rng)), best.spin, _RELAXING)
+        spans, rival = np.transpose(self.edges), self.start(self.against(best, TILTS[0]), best.spin, _RELAXING)
+        if abs(rival.energy() - best.energy()) > LINGERING * self.unit * self.sites:
+            for tilt in TILTS:
+                rival = self.start(self.against(best, tilt), best.spin)
+                self.start(self.against(rival, tilt), best.spin)
+            for _ in range(PATCHY_STARTS):
+                self.start(self.against(best, patchy_tilt(spans, self.rng)), best.spin, _RELAXING)
         patchwork = spliced(self.weights, spans, np.array(self.seen))
         if patchwork is not None:
             for spin in nearby:

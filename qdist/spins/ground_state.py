@@ -30,6 +30,8 @@ MAX_EXACT_SITES = 20
 MAX_WIDTH = {"su2": 5, "dmrg": 4}
 MAX_DMRG_SITES = 200
 MAX_DMRG_TERMS = 5000
+_MAX_LISTED_BOND = 96
+"""For a more entangled multiplet the plain DMRG would take many minutes to list its level, and then fail."""
 
 
 @dataclass(frozen=True)
@@ -130,13 +132,15 @@ def _solve(terms: PauliSum, sites: int, method: Method, may_switch: bool) -> Sol
 
 def _whole_level(terms: PauliSum, sites: int, multiplet: Solution) -> Solution:
     """The mixture over a level of several multiplets, if the plain DMRG can list its states; else the `multiplet`."""
-    too_many = 2 * len(multiplet.state.tensors[0]) > plain_solver.MAX_DEGENERACY
-    if too_many or sites > MAX_DMRG_SITES or cut_width(interaction_strengths(terms, sites)) > MAX_WIDTH["dmrg"]:
+    members, *bonds = map(len, multiplet.state.tensors)
+    if 2 * members > plain_solver.MAX_DEGENERACY or max(bonds) > _MAX_LISTED_BOND:
+        return multiplet
+    if sites > MAX_DMRG_SITES or cut_width(interaction_strengths(terms, sites)) > MAX_WIDTH["dmrg"]:
         return multiplet
     ceiling = multiplet.energy + 1e-6 * np.abs(terms.weights).max()
     for mixture in _attempts(terms, sites, "dmrg"):
         # Unless it too has found more than that one multiplet, the two solvers disagree.
-        is_larger = len(mixture.state.tensors[0]) > len(multiplet.state.tensors[0])
+        is_larger = len(mixture.state.tensors[0]) > members
         if not mixture.failures() and mixture.energy < ceiling and is_larger:
             return mixture
     return multiplet

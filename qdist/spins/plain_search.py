@@ -14,14 +14,12 @@ from qdist.spins.dmrg import Effort
 from qdist.spins.mean_fields import product_states
 from qdist.spins.mpo import operator_tensors
 from qdist.spins.plain_dmrg import PlainDmrg
-from qdist.spins.starts import PATCHY_STARTS, TILTS, jittered, patchy_tilt, spliced, tilted
+from qdist.spins.starts import LINGERING, PATCHY_STARTS, TILTS, jittered, patchy_tilt, spliced, tilted
 
 SETTLED = 1e-8
 """The most that the energy a site may change in a sweep, and that a bond may discard."""
 CLOSE = 1e-7
 """Runs within this energy a site may have found the same level."""
-_LINGERING = 1e-4
-"""A start that is still this energy a site from the other after one round trip has met a barrier."""
 _CONTENDING = 3e-3
 """A rough run within this energy a site of the best is swept on."""
 _ROUGH, _RELAXING = Effort(8, 1e-7, 1e-2, 2), Effort(16, 1e-9, 1e-3, 2)
@@ -62,7 +60,7 @@ class Search:
         if len(self.runs) == 1:
             opposed = tilted(self.weights, self._expectations(self.runs[0]), TILTS[0])
             self.runs.append(self._start_under(opposed, _ROUGH, _RELAXING))
-            lingered = abs(self.runs[1].energy() - self.runs[0].energy()) > _LINGERING * self.sites
+            lingered = abs(self.runs[1].energy() - self.runs[0].energy()) > LINGERING * self.sites
         for run in self.runs:
             precision.settle(run)
         self.runs.sort(key=PlainDmrg.energy)

@@ -4,6 +4,8 @@ import numpy as np
 
 TILTS = (0.6, 0.3, 0.15)
 """From one that reaches a distant phase to one that turns over only the regions that are nearly in balance."""
+LINGERING = 1e-4
+"""A tilted start that is still this energy a site from the best after one round trip under H has met a barrier."""
 PATCHY_STARTS = 8
 _JITTER = 0.15
 _STRETCH = 10

@@ -17,10 +17,10 @@ class Su2Dmrg(Dmrg):
         self.spin, self.couplings = spin, np.ascontiguousarray(couplings / unit)
         super().__init__(len(couplings), unit, (Block.end(spin), Block.end(0)), rng)
 
-    def warm_up(self, effort: Effort) -> None:
+    def warm_up(self, effort: Effort) -> float:
         """Build the right blocks, each from the ground state that it has with the next few sites.
 
-        Together they carry their share of the total spin.
+        Together they carry their share of the total spin. Gives the last step's energy, which is the whole system's.
         """
         blocks = self.blocks[1]
         while len(blocks) < self.sites:
@@ -32,8 +32,9 @@ class Su2Dmrg(Dmrg):
             for site in range(start, stop):
                 whole = np.eye(len(nearby.spins))
                 nearby = nearby.grow(whole, nearby.spins, site, self.couplings, slice(site + 1, None))
-            self.step(1, nearby, None, effort)
+            energy, _ = self.step(1, nearby, None, effort)
         self.state = None
+        return energy * self.unit
 
     def retune(self, couplings: np.ndarray) -> None:
         """Go on from the present state under other couplings."""
