@@ -5,7 +5,7 @@ product of singlets. So runs from unlike starts compete in many sectors, and two
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,6 +22,9 @@ _SURVEYED_SPINS = 17
 _WEAK_TILT = 0.05
 _PROMISING, _CONTENDING, _CLOSE = 0.1, 1e-3, 1e-6
 """Energies a site above the best, within which a run is swept at all, swept finely, and swept to convergence."""
+_RUNNERS_UP = 8
+_UNLIKE = 0.3
+"""Two patterns of bonds are unlike if some correlation differs by this much."""
 _TIE = "difference between states of the same energy"
 
 
@@ -43,17 +46,27 @@ def is_tied(solution: Solution) -> bool:
     return len(solution.failures()) == 1 and solution.checks.get(_TIE, (0, 0))[0] > AGREED
 
 
+@dataclass(frozen=True)
+class _Outcome:
+    """Where a run stood after its rough sweeps."""
+
+    energy: float
+    spin: int
+    correlations: np.ndarray
+    """On each edge."""
+
+
 class _Search:
     def __init__(self, couplings: np.ndarray) -> None:
         self.couplings, self.sites, self.unit = couplings, len(couplings), np.abs(couplings).max()
         self.edges = np.nonzero(np.triu(couplings))
         self.weights = couplings[self.edges]
+        self.spans = np.transpose(self.edges)
         self.spins = range(self.sites % 2, self.sites + 1, 2)
         self.rng = np.random.default_rng(0)
         self.runs: list[Su2Dmrg] = []
         """Those that could still be lowest."""
-        self.seen: list[np.ndarray] = []
-        """The correlation on each edge, of every run so far."""
+        self.seen: list[_Outcome] = []
 
     def best(self) -> Su2Dmrg:
         return min(self.runs, key=Su2Dmrg.energy)
@@ -77,7 +90,7 @@ class _Search:
         if weights is not self.weights:
             run.retune(self.couplings)
             run.round_trip(relaxing)
-        self.seen.append(run.mps().correlations()[self.edges])
+        self.seen.append(_Outcome(run.energy(), run.spin, run.mps().correlations()[self.edges]))
         self.runs.append(run)
         ceiling = self.best().energy() + _CONTENDING * self.unit * self.sites
         self.runs = [other for other in self.runs if other.energy() < ceiling]
@@ -108,19 +121,39 @@ class _Search:
         nearby = [spin for spin in (best.spin - 2, best.spin, best.spin + 2) if spin in self.spins]
         for spin in nearby:
             self.start(jittered(self.weights, self.rng), spin)
-        spans, rival = np.transpose(self.edges), self.start(self.against(best, TILTS[0]), best.spin, _RELAXING)
-        if abs(rival.energy() - best.energy()) > LINGERING * self.unit * self.sites:
-            for tilt in TILTS:
-                rival = self.start(self.against(best, tilt), best.spin)
-                self.start(self.against(rival, tilt), best.spin)
-            for _ in range(PATCHY_STARTS):
-                self.start(self.against(best, patchy_tilt(spans, self.rng)), best.spin, _RELAXING)
-        patchwork = spliced(self.weights, spans, np.array(self.seen))
+        self.start(self.against(best, TILTS[0]), best.spin, _RELAXING)
+        if any(map(self.has_traps, nearby)):
+            self.start_widely(best, nearby)
+        patchwork = spliced(self.weights, self.spans, np.array([outcome.correlations for outcome in self.seen]))
         if patchwork is not None:
             for spin in nearby:
                 self.start(patchwork, spin)
         # Within a degenerate level a weak tilt picks the state least like the best, and noise would lose it again.
         self.start(self.against(best, _WEAK_TILT), best.spin, _RELAXING)
+
+    def has_traps(self, spin: int) -> bool:
+        energies = [outcome.energy for outcome in self.seen if outcome.spin == spin]
+        return max(energies) - min(energies) > LINGERING * self.unit * self.sites
+
+    def start_widely(self, best: Su2Dmrg, spins: list[int]) -> None:
+        for tilt in TILTS:
+            rival = self.start(self.against(best, tilt), best.spin)
+            self.start(self.against(rival, tilt), best.spin)
+        for _ in range(PATCHY_STARTS):
+            self.start(self.against(best, patchy_tilt(self.spans, self.rng)), best.spin, _RELAXING)
+        # A pattern of bonds that loses at one total spin may win at the next.
+        for outcome in self.unlike_outcomes()[:_RUNNERS_UP]:
+            for spin in spins:
+                if spin != outcome.spin:
+                    self.start(tilted(self.weights, outcome.correlations, -TILTS[0]), spin)
+
+    def unlike_outcomes(self) -> list[_Outcome]:
+        """The lowest of each pattern of bonds, in ascending order."""
+        unlike: list[_Outcome] = []
+        for outcome in sorted(self.seen, key=lambda outcome: outcome.energy):
+            if all(np.abs(outcome.correlations - other.correlations).max() > _UNLIKE for other in unlike):
+                unlike.append(outcome)
+        return unlike
 
     def resolution(self, run: Su2Dmrg) -> float:
         return DEGENERATE * self.unit + run.error()

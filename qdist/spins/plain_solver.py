@@ -19,6 +19,8 @@ from qdist.spins.structure import is_xxz_antiferromagnet
 from qdist.spins.subspace import Subspace
 
 MAX_DEGENERACY = 16
+_SMALL_GAP = 1e-5
+"""A step's residual r leaves an error of r² / gap in the energy, and the gap is not known."""
 _COUNT = "states at or near the lowest energy"
 
 
@@ -31,7 +33,7 @@ def attempts(hamiltonian: PauliSum, sites: int) -> Iterator[Solution]:
         coarse = Precision(Effort(48 << n, 1e-10 / 3000**n, 1e-5 / 300**n, 4 << 2 * n), SETTLED * 0.003**n)
         best, witness = solver.search.compete(coarse)
         found, runs = solver.lowest_states(best, coarse, fine)
-        solution = solver.checked(found, runs, witness.mps())
+        solution = solver.checked(found, runs, witness.mps(), fine.effort.residual)
         yield solution
         if solution.checks[_COUNT][0] > MAX_DEGENERACY:
             return
@@ -76,11 +78,12 @@ class _LevelSolver:
                 found = found.with_image(symmetry, self.search.mpo).lowest(self.search.close)
         return found
 
-    def checked(self, found: Subspace, runs: list[PlainDmrg], witness: Mps) -> Solution:
+    def checked(self, found: Subspace, runs: list[PlainDmrg], witness: Mps, residual: float) -> Solution:
         level = found.lowest(DEGENERATE)
         energy, paulis = level.energies[0], self.labels(level.states)
         # A gap below the error of the energies may or may not be one, so it must not matter to the labels.
-        unresolved = found.lowest(DEGENERATE + 10 * max(run.error() for run in runs))
+        error = 10 * max(run.error() for run in runs) + residual**2 / _SMALL_GAP
+        unresolved = found.lowest(DEGENERATE + error)
         if_degenerate = paulis if len(unresolved) == len(level) else self.labels(unresolved.states)
         like_witness = paulis if len(found) == 1 else self.labels(found.nearest(witness))
         checks = {

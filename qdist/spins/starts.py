@@ -6,9 +6,9 @@ TILTS = (0.6, 0.3, 0.15)
 """From one that reaches a distant phase to one that turns over only the regions that are nearly in balance."""
 LINGERING = 1e-4
 """A tilted start that is still this energy a site from the best after one round trip under H has met a barrier."""
-PATCHY_STARTS = 8
+PATCHY_STARTS = 16
 _JITTER = 0.15
-_STRETCH = 10
+_STRETCHES = (3, 10)
 
 
 def tilted(weights: np.ndarray, expectations: np.ndarray, tilt: float | np.ndarray) -> np.ndarray:
@@ -26,7 +26,7 @@ def jittered(weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 def patchy_tilt(spans: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """For each term: against a state and for it, in alternate stretches of random length. That seeds droplets."""
-    stretch_of = np.cumsum(rng.random(spans.max() + 1) < 1 / _STRETCH) + rng.integers(2)
+    stretch_of = np.cumsum(rng.random(spans.max() + 1) < 1 / rng.choice(_STRETCHES)) + rng.integers(2)
     return TILTS[0] * (-1) ** stretch_of[spans[:, 0]]
 
 

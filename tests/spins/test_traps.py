@@ -23,6 +23,7 @@ from tests.spins.hamiltonians import (
     heisenberg,
     random_field_ising,
     random_field_verdict,
+    random_rung_verdict,
     relettered,
     ring,
     verdicts,
@@ -151,3 +152,11 @@ def test_a_patchwork_favours_each_state_where_it_is_lower():
     favoured = spliced(weights, spans, np.array([left_is_low, right_is_low]))
     assert (favoured > 1).tolist() == [True, True, False, True, True]
     assert spliced(weights, spans, np.array([left_is_low, [0] * 5])) is None
+
+
+def test_a_multiplet_is_kept_whole_though_its_states_converge_unequally():
+    assert verdicts("Heisenberg, mixed-sign graph", 5012)["dmrg"] == "right"
+
+
+def test_a_droplet_of_triplets_is_tried_at_more_than_one_total_spin():
+    assert random_rung_verdict(5002) == "right"
