@@ -19,7 +19,7 @@ _EXPLORING = Effort(states=48, cutoff=1e-7, residual=1e-3, low_lying=12, explori
 _RELAXING = replace(_EXPLORING, exploring=False)
 _SURVEYED_SPINS = 17
 """All of them up to 33 sites. Past that they are evenly spaced, and the search walks on from the best."""
-_WEAK_TILT = 0.05
+_FADING_TILTS = (1e-2, 1e-4, 1e-6)
 _PROMISING, _CONTENDING, _CLOSE = 0.1, 1e-3, 1e-6
 """Energies a site above the best, within which a run is swept at all, swept finely, and swept to convergence."""
 _RUNNERS_UP = 8
@@ -72,13 +72,17 @@ class _Search:
         return min(self.runs, key=Su2Dmrg.energy)
 
     def against(self, run: Su2Dmrg, tilt: float | np.ndarray) -> np.ndarray:
-        return tilted(self.weights, run.mps().correlations()[self.edges], tilt)
+        """With noise, since a product of singlets can stay an exact eigenstate however much it is tilted against."""
+        return jittered(tilted(self.weights, run.mps().correlations()[self.edges], tilt), self.rng)
+
+    def matrix(self, weights: np.ndarray) -> np.ndarray:
+        upper = np.zeros_like(self.couplings)
+        upper[self.edges] = weights
+        return upper + upper.T
 
     def warmed_up(self, weights: np.ndarray, spin: int) -> tuple[float, Su2Dmrg]:
         """A new run under these `weights` on the edges, and its first energy."""
-        upper = np.zeros_like(self.couplings)
-        upper[self.edges] = weights
-        run = Su2Dmrg(upper + upper.T, spin, self.rng)
+        run = Su2Dmrg(self.matrix(weights), spin, self.rng)
         return run.warm_up(replace(WARM_UP, exploring=True)), run
 
     def start(self, weights: np.ndarray, spin: int, relaxing: Effort = _EXPLORING) -> Su2Dmrg:
@@ -90,11 +94,14 @@ class _Search:
         if weights is not self.weights:
             run.retune(self.couplings)
             run.round_trip(relaxing)
+        self.record(run)
+        return run
+
+    def record(self, run: Su2Dmrg) -> None:
         self.seen.append(_Outcome(run.energy(), run.spin, run.mps().correlations()[self.edges]))
         self.runs.append(run)
         ceiling = self.best().energy() + _CONTENDING * self.unit * self.sites
         self.runs = [other for other in self.runs if other.energy() < ceiling]
-        return run
 
     def survey(self, weights: np.ndarray) -> None:
         places = np.unique(np.linspace(0, len(self.spins) - 1, _SURVEYED_SPINS).round().astype(int))
@@ -128,8 +135,22 @@ class _Search:
         if patchwork is not None:
             for spin in nearby:
                 self.start(patchwork, spin)
-        # Within a degenerate level a weak tilt picks the state least like the best, and noise would lose it again.
-        self.start(self.against(best, _WEAK_TILT), best.spin, _RELAXING)
+        self.seek_partner(best)
+
+    def seek_partner(self, best: Su2Dmrg) -> None:
+        """A tilt picks the state of a degenerate level that is least like the best.
+
+        It is lifted slowly, since a step would leave a rough partner for an exact state of the same energy.
+        """
+        correlations = best.mps().correlations()[self.edges]
+        _, run = self.warmed_up(self.against(best, TILTS[0]), best.spin)
+        run.round_trip(_EXPLORING)
+        for tilt in _FADING_TILTS:
+            run.retune(self.matrix(tilted(self.weights, correlations, tilt)))
+            run.round_trip(replace(_RELAXING, cutoff=1e-11, residual=tilt / 10))
+        run.retune(self.couplings)
+        run.round_trip(replace(_RELAXING, cutoff=1e-11))
+        self.record(run)
 
     def has_traps(self, spin: int) -> bool:
         energies = [outcome.energy for outcome in self.seen if outcome.spin == spin]

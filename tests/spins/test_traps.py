@@ -89,7 +89,7 @@ def test_the_dimer_ring_is_the_mixture_of_its_two_coverings():
 
 def test_the_su2_solver_alone_refuses_a_level_of_two_multiplets():
     with pytest.raises(QdistError, match=r"states of the same energy.*use solver=auto"):
-        solve(dimer_ring(12), 12, "su2")
+        solve(dimer_ring(10), 10, "su2")
 
 
 def test_a_level_too_large_to_list_is_refused():
