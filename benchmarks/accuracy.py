@@ -7,6 +7,7 @@ import sys
 
 import qdist
 from benchmarks.harness import ROOT, print_table
+from qdist.environment import tune_own_process
 
 COLUMNS = [
     "correlation_rmse",
@@ -25,4 +26,5 @@ def row(job):
 
 
 if __name__ == "__main__":
+    tune_own_process()
     print_table(["recipe", "model", *COLUMNS], map(row, sys.argv[1:]))

@@ -7,6 +7,7 @@ import sys
 
 import qdist
 from benchmarks.harness import ROOT, print_table
+from qdist.environment import tune_own_process
 
 OUT = ROOT / "out" / "born-sequences"
 COLUMNS = ["parameters", "nll", "site_probability_rmse", "pair_correlation_rmse", "training_seconds"]
@@ -28,6 +29,7 @@ def machines(paper_size):
 
 
 if __name__ == "__main__":
+    tune_own_process()
     large = "--paper-size" in sys.argv
     dataset = qdist.import_data(sys.argv[1], test_fraction=0.1, out=OUT / "dataset")
     jobs = [("default", "born", {}), *machines(large), ("GPT-2 shape", "transformer", {})]

@@ -12,6 +12,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import qdist
 from benchmarks.harness import print_table, random_chains, timed
+from qdist.environment import tune_own_process
 from qdist.shadows.estimator import ShadowEstimator
 from qdist.training.batches import global_batches
 from qdist.training.feeds import RecordFeed
@@ -39,5 +40,6 @@ def costs(folder):
 
 
 if __name__ == "__main__":
+    tune_own_process()
     with tempfile.TemporaryDirectory() as scratch:
         print_table(["cost", ""], costs(Path(scratch)))

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 import qdist
 from benchmarks.harness import ROOT, print_table
 from qdist.reports.metrics import pairs, rms
+from qdist.shards.dataset import RecordDataset
 from qdist.shards.labels import read_labels
 
 HOME = ROOT / "out" / "many-hamiltonians"
@@ -23,7 +24,7 @@ if __name__ == "__main__":
         "heisenberg-100-large", out=HOME / f"dataset-{counts[-1]}", settings={"conditions.train": counts[-1]}
     )
     records, exact, errors = (
-        np.array([shots for _, shots in whole.blocks("train")]),
+        np.array([shots for _, shots in RecordDataset.open(whole).blocks("train")]),
         read_labels(whole, ["correlation"], "test"),
         [],
     )

@@ -19,15 +19,19 @@ import numpy as np
 import qdist
 from benchmarks.harness import ROOT, timed
 from benchmarks.quadim_tables import write_tables
-from qdist.jobs.drawing import DrawSettings, sampled_estimates
-from qdist.jobs.recipes import read_recipe
+from qdist.environment import tune_own_process
+from qdist.inference.drawing import sampled_estimates
+from qdist.inference.loaded import DrawSettings, LoadedModel, ModelShots
+from qdist.models.capabilities import Generates, ReadsOut
 from qdist.pool import cluster
 from qdist.reports.metrics import pairs, rms
+from qdist.schema.estimate import stack
 from qdist.shadows.estimator import ShadowEstimator
-from qdist.shadows.properties import stack
 from qdist.shards.labels import read_labels
+from qdist.simulation.recipes import read_recipe
 from qdist.spins.recipe import Recipe
 from qdist.spins.simulator import Simulator
+from qdist.training.runs import RecordRun
 
 HOME = ROOT / "out" / "quadim-paper"
 SIZES = (100, 1000, 10_000, 20_000)
@@ -96,10 +100,9 @@ def slug(*parts):
 
 
 def errors(estimates, labels):
-    found = {name: rms(pairs(estimates[name] - labels[name])) for name in ("correlation", "renyi2")}
-    return found | {
-        "spread": float(np.std([rms(row) for row in pairs(estimates["correlation"] - labels["correlation"])]))
-    }
+    misses = {name: pairs(estimates[name].value - labels[name]) for name in ("correlation", "renyi2")}
+    spread = float(np.std([rms(row) for row in misses["correlation"]]))
+    return {name: rms(miss) for name, miss in misses.items()} | {"spread": spread}
 
 
 def measure(cell, workers):
@@ -115,11 +118,12 @@ def measure(cell, workers):
         folder = dataset.path.with_name(slug(dataset.path.name, cell.model, cell.settings))
         run = qdist.train(dataset, out=folder, model=cell.model, settings=cell.settings)
         found["training_seconds"], model, drawn = run.seconds, run.load_model(), []
-        if model.reads_out:
-            found["predict"] = errors(qdist.predict(run, conditions=conditions), labels)
-        if model.generates:
-            asked = (run, conditions, [sizes] * len(conditions), estimator, DrawSettings(sampler=cell.sampler), workers)
-            seconds, drawn = timed(sampled_estimates, *asked)
+        if isinstance(model, ReadsOut):
+            found["predict"] = errors(qdist.predict(run, conditions=conditions).estimates, labels)
+        if isinstance(model, Generates):
+            loaded = LoadedModel(RecordRun.open(run), DrawSettings(sampler=cell.sampler))
+            source = ModelShots(loaded, conditions, loaded.settings.seed)
+            seconds, drawn = timed(sampled_estimates, source, [sizes] * len(conditions), estimator, workers)
             found["samples_per_second"] = len(conditions) * sizes[-1] / seconds
     return found | {str(size): errors(stack(rows), labels) for size, *rows in zip(sizes, *drawn, strict=True) if rows}
 
@@ -143,4 +147,5 @@ def main():
 
 
 if __name__ == "__main__":
+    tune_own_process()
     main()

@@ -9,6 +9,7 @@ import sys
 
 import qdist
 from benchmarks.harness import ROOT, print_table
+from qdist.environment import tune_own_process
 
 LINDBLAD, SWIN, UNET = ({name: (name, {})} for name in ("lindblad", "swin", "unet"))
 STEPWISE = {"stepwise": ("swin", {"model.protocol": "stepwise", "train.steps": 500})}
@@ -21,6 +22,7 @@ EXPERIMENTS = {
 }
 
 if __name__ == "__main__":
+    tune_own_process()
     for name in sys.argv[1:] or EXPERIMENTS:
         (recipe, shots, models), home = EXPERIMENTS[name], ROOT / "out" / "wigner-paper" / name
         dataset = qdist.generate(recipe, shots=shots, out=home / "dataset")

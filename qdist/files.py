@@ -1,5 +1,6 @@
 """Files that appear whole or not at all, and arrays that load without pickle."""
 
+import csv
 import gzip
 import hashlib
 import io
@@ -8,7 +9,7 @@ import os
 import uuid
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
@@ -24,6 +25,7 @@ PARTIAL = ".partial"
 MAX_TEXT = 1 << 28
 MAX_LINE = 1 << 20
 MAX_ARRAYS = 4 << 30
+_FORMULA = frozenset("=+-@")
 
 
 @contextmanager
@@ -155,3 +157,17 @@ def read_json(path: Path) -> Any:
         raise QdistError(
             f"{path}{where} is not JSON ({getattr(error, 'msg', 'too deep')}); mend or remove it."
         ) from None
+
+
+def write_csv(path: Path, rows: Iterable[Sequence[Any]]) -> None:
+    with atomic(path) as stream:
+        text = io.TextIOWrapper(stream, "utf-8", newline="")
+        try:
+            csv.writer(text, lineterminator="\n").writerows(map(_no_formula, rows))
+        finally:
+            text.detach()
+
+
+def _no_formula(row: Sequence[Any]) -> list[Any]:
+    """A spreadsheet would run text that starts so."""
+    return [f"'{cell}" if isinstance(cell, str) and cell.lstrip()[:1] in _FORMULA else cell for cell in row]

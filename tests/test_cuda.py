@@ -24,5 +24,5 @@ def test_a_model_trains_and_samples_on_cuda(chains, tmp_path, name, zero):
 def test_a_network_cleans_maps_on_cuda(kerr, tmp_path, name):
     run = qdist.train(kerr, model=name, out=tmp_path / "run", settings={"train.steps": 20})
     with torch.no_grad():
-        on_the_cpu = run.load_map_model().mitigate(kerr.maps("test")[0]).wigner
+        on_the_cpu = run.load_model().mitigate(kerr.maps("test")[0]).wigner
     np.testing.assert_allclose(qdist.mitigate(run, kerr)["wigner"], on_the_cpu, atol=5e-3)

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 import qdist
+from qdist import Run
 from qdist.models import MAP_MODELS, MODELS
-from qdist.training.runs import Run
+from qdist.training.runs import RecordRun
 
 FOLDER = Path(__file__).parent / "released" / "v1"
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
@@ -50,7 +51,7 @@ def test_a_run_gives_the_likelihood_that_it_gave(name):
 
 @pytest.mark.parametrize("name", EXPECTED["correlation"])
 def test_a_run_predicts_what_it_predicted(name):
-    results = qdist.predict(FOLDER / name, conditions=Run.open(FOLDER / name).seen.conditions[:1])
+    results = qdist.predict(FOLDER / name, conditions=RecordRun.open(FOLDER / name).seen.conditions[:1])
     assert first_pair(results) == pytest.approx(EXPECTED["correlation"][name], abs=1e-4)
 
 
@@ -58,6 +59,17 @@ def test_a_run_predicts_what_it_predicted(name):
 def test_a_run_cleans_maps_as_it_did(name):
     cleaned = qdist.mitigate(FOLDER / name, FOLDER / "maps")
     np.testing.assert_allclose(cleaned["wigner"][-1, 5, 4:8], EXPECTED["wigner"][name], atol=1e-4)
+
+
+def test_version_2_keeps_jobs_units_loss_and_the_fitted_error():
+    folder = FOLDER.with_name("v2")
+    expected, dataset = json.loads((folder / "expected.json").read_text()), qdist.verify(folder / "lossy")
+    assert first_pair(qdist.estimate(dataset)) == pytest.approx(expected["estimate"])
+    assert str(dataset).splitlines()[1:] == expected["summary"]
+    found = qdist.predict(folder / "lossy-born", conditions={"wait": ["25 us"]})
+    assert first_pair(found) == pytest.approx(expected["predict"], abs=1e-4)
+    with pytest.raises(qdist.QdistError, match="ms"):
+        qdist.predict(folder / "lossy-born", conditions={"wait": ["25 ms"]})
 
 
 def test_a_checkpoint_resumes(tmp_path):

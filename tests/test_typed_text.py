@@ -6,10 +6,10 @@ import pickle
 import pytest
 
 import qdist
-from qdist.jobs.generate import resolve_recipe
 from qdist.jobs.import_data import ImportSettings
 from qdist.jobs.sample import SampleSettings
 from qdist.settings import check
+from qdist.simulation.recipes import resolve_recipe
 from qdist.training.settings import Training
 from qdist.typed_text import read_words, read_yaml
 

@@ -11,14 +11,14 @@ from importlib import import_module
 from pathlib import Path
 
 from benchmarks.harness import ONE_THREAD, print_row
-from qdist.environment import keep_freed_memory
+from qdist.environment import tune_own_process
 
 PARTS = ("spins", "shadows", "maps", "networks", "commands", "scaling")
 HEADER = ("work", "Python, s", "command, s", "script, s", "GB", "beside", "its s", "ratio")
 
 
 def measure(part):
-    keep_freed_memory()  # as any job does
+    tune_own_process()  # as a command does
     with tempfile.TemporaryDirectory() as scratch:
         for row in import_module(f"benchmarks.speed.{part}").rows(Path(scratch)):
             print_row(row.cells())

@@ -12,8 +12,7 @@ from benchmarks.speed.measuring import Row, as_command, in_python
 from qdist.bosons.operators import hamiltonian_matrix, to_densities
 from qdist.bosons.recipe import initial_state
 from qdist.bosons.simulator import MapSimulator
-from qdist.jobs.generate import resolve_recipe
-from qdist.jobs.recipes import read_recipe
+from qdist.simulation.recipes import read_recipe, resolve_recipe
 
 RATE, REFERENCE = 2, 4
 OTHER = {"hamiltonian": "0.4 ad^2 a^2 + 0.2j ad^2 - 0.2j a^2", "grid.q": [-5, 5, 64], "states.kind": "cat"}

@@ -14,7 +14,6 @@ from torch.utils.flop_counter import FlopCounterMode
 from benchmarks.harness import run_peer
 from benchmarks.speed.measuring import Row, finished, in_python, matrix_rate
 from qdist.devices import default_device
-from qdist.jobs.train import resolve
 from qdist.models import model_class
 from qdist.models.maps.base import Examples, direct_pairs
 from qdist.schema.alphabet import Alphabet
@@ -24,6 +23,7 @@ from qdist.schema.space import RecordSpace
 from qdist.spins.recipe import Recipe
 from qdist.training.batches import Groups
 from qdist.training.optimizer import MuonAdamW
+from qdist.training.planning import resolve
 
 DEVICE = default_device()
 MORE = 32 if DEVICE.type == "cuda" else 1

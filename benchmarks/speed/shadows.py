@@ -4,8 +4,8 @@ import numpy as np
 
 from benchmarks.harness import run_peer
 from benchmarks.speed.measuring import Row, in_python
+from qdist.properties.asked import Properties
 from qdist.shadows.estimator import ShadowEstimator
-from qdist.shadows.properties import Properties
 from qdist.spins.recipe import Recipe
 
 
@@ -16,12 +16,12 @@ def compare(folder, sites, shots):
     np.save(path := str(folder / "records.npy"), records)
     averages, entropies, correlations = run_peer("pennylane==0.45.1", "pennylane_pairs.py", [path, pairs.tolist()])
     ours, found = in_python(ShadowEstimator(space, estimator="inverse"), records, repeats=3)
-    np.testing.assert_allclose(found["correlation"][tuple(pairs.T)], correlations, atol=1e-12)
+    np.testing.assert_allclose(found["correlation"].value[tuple(pairs.T)], correlations, atol=1e-12)
     whole, about = (averages + entropies) * len(upper) / len(pairs), f"{shots:,} shots of {sites} sites"
     yield Row(f"all pairs' correlations and entropies, {about}", "PennyLane", whole, **ours)
-    named = Properties.checked([f"X{i} X{j} + Y{i} Y{j} + Z{i} Z{j}" for i, j in pairs], [], sites)
+    named = Properties.read(sites, observables=[f"X{i} X{j} + Y{i} Y{j} + Z{i} Z{j}" for i, j in pairs])
     ours, found = in_python(ShadowEstimator(space, named, "inverse"), records, repeats=3)
-    np.testing.assert_allclose(found["observables"] / 3, correlations, atol=1e-12)
+    np.testing.assert_allclose(found["observables"].value / 3, correlations, atol=1e-12)
     yield Row(f"40 observables, {about}", "PennyLane", averages, **ours)
 
 

@@ -11,6 +11,7 @@ from operator import matmul
 
 import numpy as np
 
+from qdist.environment import environment
 from qdist.errors import QdistError
 from qdist.schema.polynomial import Polynomial
 
@@ -62,7 +63,8 @@ class InitialState:
 
     def ket(self, levels: int) -> np.ndarray:
         """Not normalised: what lies above `levels` is missing from it."""
-        import qutip
+        with environment({}):
+            import qutip
 
         value = self.value
         if self.kind == "fock":

@@ -11,23 +11,28 @@ from typing import Any
 
 import qdist
 from qdist.cli.parser import COMMANDS, command_parser, flags_of, main_parser
-from qdist.environment import environment
+from qdist.environment import tune_own_process
 from qdist.errors import QdistError, file_fault, unknown
 
 Complete = Callable[[dict[str, Any]], dict[str, Any]]
 _SETTING = re.compile(r"[A-Za-z_][\w.-]*=")
+_ROOM = 20_000
 _BOTH_WAYS = ("shots", "seed", "template", "given", "test_fraction")
 
 
 def main(arguments: Sequence[str] | None = None, complete: Complete | None = None) -> int:
-    """Run a command. `complete` fills in the arguments that a launch script leaves out."""
+    """Run a command: this program's own, if there are no `arguments`.
+
+    `complete` fills in the arguments that a launch script leaves out.
+    """
     words = list(sys.argv[1:] if arguments is None else arguments)
+    if arguments is None or complete:
+        tune_own_process()
+        # The libraries' many objects live to the end, and searching them for cycles slows both start and exit.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
     # Being told to stop cleans up as Ctrl-C does.
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    # The libraries' many objects live to the end, and searching them for cycles slows both start and exit.
-    thresholds = gc.get_threshold()
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
     try:
         if not words or words[0].startswith("-"):
             main_parser().parse_args(words or ["--help"])
@@ -40,7 +45,6 @@ def main(arguments: Sequence[str] | None = None, complete: Complete | None = Non
         return _fail("interrupted; repeat the command to go on.", 130)
     finally:
         signal.signal(signal.SIGTERM, before)
-        gc.set_threshold(*thresholds)
     if _speaks():
         print(outcome)
     return 0
@@ -65,10 +69,10 @@ def _call(command: str, words: list[str], complete: Complete | None) -> Any:
             raise QdistError(f"--{key.lower().replace('_', '-')} {flag} and {key}= differ; give one of them.")
     flags.pop("local_rank", None)
     flags = complete(flags) if complete else flags
-    # torch's threads would spin for milliseconds between operations, which makes two jobs on one machine crawl.
-    with environment({"GOMP_SPINCOUNT": os.environ.get("GOMP_SPINCOUNT", "1000")}):
-        job = getattr(qdist, "import_data" if command == "import" else command)
-        outcome = job(**flags, settings=settings)
+    job = getattr(qdist, "import_data" if command == "import" else command)
+    outcome = job(**flags, settings=settings)
+    if hasattr(outcome, "described"):  # a terminal has more room than a repr
+        return outcome.described(_ROOM)
     return {"verify": f"{outcome}\nevery file matches the manifest", "export": f"wrote {outcome}"}.get(command, outcome)
 
 

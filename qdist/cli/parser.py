@@ -7,20 +7,13 @@ from typing import Any, NoReturn
 
 from qdist import __version__
 from qdist.errors import QdistError
+from qdist.properties import PROPERTIES
 
 _FLAGS: dict[str, dict[str, Any]] = {
     "conditions": {"metavar": "X.npy", "help": "a row for each state: an array, or a table with their names"},
     "calibration": {"metavar": "FILE", "help": "shots of known bit strings, to correct readout error"},
     "sweep": {"metavar": "h=0:2:41", "help": "predict along one condition"},
     "plot": {"metavar": "FILE.png", "help": "draw the result"},
-    "mutual": {"action": "append", "metavar": "0,1:2", "help": "two subsystems, for their Rényi-2 mutual information"},
-    "density": {"dest": "densities", "action": "append", "metavar": "0,1", "help": "for its reduced density matrix"},
-    "fidelity": {
-        "dest": "fidelities",
-        "action": "append",
-        "metavar": "STATE",
-        "help": "ghz, w, 010 or V.npy, then @0,1,2",
-    },
     "format": {"metavar": "NAME", "help": "the file format"},
     "given": {"metavar": "AC??G", "help": "condition on the tokens that this template fixes"},
     "per-site": {"action": "store_true", "help": "also score each site given all the others"},
@@ -33,13 +26,14 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "shots": {"metavar": "M", "type": int, "help": "for each state, or each pixel"},
     "test-fraction": {"metavar": "F", "type": float, "help": "the last share of the conditions is the test split"},
     "workers": {"metavar": "N", "type": int, "help": "Ray actors (default: one a GPU, or else one a CPU)"},
-    # A file keeps its place among the others as a Path.
-    "observable": {"dest": "observables", "action": "append", "metavar": "SUM", "help": "as in 'X0 Y1 - 0.5 Z2'"},
-    "observables": {"action": "append", "type": Path, "metavar": "FILE", "help": "one observable a line"},
-    "subsystem": {"dest": "subsystems", "action": "append", "metavar": "0,1,2", "help": "for its Rényi-2 entropy"},
-    "subsystems": {"action": "append", "type": Path, "metavar": "FILE", "help": "one subsystem a line"},
 }
-_PROPERTIES = "observable observables subsystem subsystems mutual density fidelity overwrite"
+_OF_PROPERTIES: dict[str, dict[str, Any]] = {}
+for keyword, entry in PROPERTIES.items():
+    _OF_PROPERTIES[entry.flag] = {"dest": keyword, "action": "append", "metavar": entry.example, "help": entry.help}
+    if entry.has_file:  # it keeps its place among the others, as a Path
+        _OF_PROPERTIES[keyword] = {"action": "append", "type": Path, "metavar": "FILE", "help": "one a line"}
+_FLAGS |= _OF_PROPERTIES
+_PROPERTIES = " ".join([*_OF_PROPERTIES, "overwrite"])
 
 # name: (what it does, positional arguments, flags, what --out is)
 COMMANDS = {

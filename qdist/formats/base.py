@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import ClassVar, Literal
 
 import numpy as np
-from tqdm.auto import tqdm
 
 from qdist.errors import QdistError
 from qdist.formats.rows import Rows
 from qdist.formats.spool import Shots, Spool, bases_in
+from qdist.progress import progress
 from qdist.schema.conditions import ConditionTable, conditions_of
 from qdist.schema.geometry import Condition, Geometry, chain_edges
 from qdist.schema.povm import MISSING, Povm, make_povm
@@ -113,7 +113,7 @@ class Format(ABC):
     def read(self, path: Path, hints: Hints) -> Records: ...
 
     def read_all(self, paths: Sequence[Path], hints: Hints) -> Records:
-        return concatenate([self.read(path, hints) for path in tqdm(paths, desc="read", unit="file", delay=2)], paths)
+        return concatenate([self.read(path, hints) for path in progress(paths, "read", "file", delay=2)], paths)
 
     def write(self, path: Path, records: Records) -> None:
         raise QdistError("this format can be imported but not exported; use --format npz.")

@@ -92,6 +92,16 @@ def _table(given: Conditions, wanted: Sequence[Condition]) -> ConditionTable:
     return found.only(chosen).conditions(source)
 
 
+def whole_table(given: Conditions, states: int) -> ConditionTable:
+    """Every column as a condition."""
+    found, source = as_given(given), source_of(given)
+    table = found.conditions(source) if isinstance(found, Rows) else table_in(found, source, flat_is_row=states == 1)
+    if len(table.values) != states:
+        raise QdistError(f"{source} has {len(table.values)} rows; give one for each of the {states} states.")
+    table.require_finite()
+    return table
+
+
 def read_array(given: Conditions) -> np.ndarray:
     """For what has no names, such as a cavity's amplitudes."""
     if isinstance(found := as_given(given), Rows):
@@ -99,8 +109,8 @@ def read_array(given: Conditions) -> np.ndarray:
     return found["conditions"]
 
 
-def swept(sweep: str, given: Conditions | None, geometry: Geometry) -> tuple[np.ndarray, int]:
-    """The rows of 'NAME=LOW:HIGH:POINTS', and the first column that it sets. NAME may be a whole kind.
+def swept(sweep: str, given: Conditions | None, geometry: Geometry) -> np.ndarray:
+    """The rows of 'NAME=LOW:HIGH:POINTS'. NAME may be a whole kind.
 
     The one row that is `given` holds the other conditions.
     """
@@ -126,7 +136,7 @@ def swept(sweep: str, given: Conditions | None, geometry: Geometry) -> tuple[np.
         if len(fixed) != 1:
             raise QdistError(f"--sweep takes one row of --conditions for the others, not {len(fixed)}.")
         rows[:, ~moved] = fixed
-    return rows, int(moved.argmax())
+    return rows
 
 
 def _moved_by(name: str, conditions: Sequence[Condition]) -> np.ndarray:

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from qdist.errors import QdistError, unknown
-from qdist.formats.arrays import write_csv
+from qdist.files import write_csv
 from qdist.formats.base import Format, Hints, Records, pauli_records
 from qdist.formats.histograms import jobs_in_table
 from qdist.formats.row_columns import RowColumns

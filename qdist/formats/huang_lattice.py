@@ -12,7 +12,7 @@ import numpy as np
 
 from qdist.errors import QdistError
 from qdist.formats.base import Format, Hints, Records
-from qdist.formats.text import read_numbers
+from qdist.number_tables import read_numbers
 from qdist.schema.conditions import ConditionTable
 from qdist.schema.geometry import Geometry, couplings_on, lattice_edges
 from qdist.schema.povm import make_povm

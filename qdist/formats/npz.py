@@ -38,6 +38,10 @@ class Npz(Format):
         return from_arrays(open_npz(path, {"records"}), hints, path)
 
     def write(self, path: Path, records: Records) -> None:
+        write_arrays(path, self.arrays(records), compress="density" in records.labels)
+
+    @staticmethod
+    def arrays(records: Records) -> dict[str, Any]:
         space, shots = records.space, np.array([len(row) for row in records.records])
         tokens = np.full((len(shots), shots.max(), space.sites), MISSING, np.uint8)
         for padded, row in zip(tokens, records.records, strict=True):
@@ -60,7 +64,7 @@ class Npz(Format):
         jobs = [(state, start) for state in range(len(shots)) for start in records.jobs_of(state)[1:].tolist()]
         if jobs:
             arrays["jobs"] = np.array(jobs)
-        write_arrays(path, arrays, compress="density" in records.labels)
+        return arrays
 
 
 def from_arrays(arrays: Mapping[str, Any], hints: Hints, path: object) -> Records:

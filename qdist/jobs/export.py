@@ -1,6 +1,5 @@
 """`qdist export`: a dataset becomes a file."""
 
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +9,13 @@ from qdist.errors import QdistError
 from qdist.files import write_arrays
 from qdist.formats import FORMATS, format_named
 from qdist.formats.base import Records
-from qdist.jobs.outputs import PathLike, output_file
+from qdist.formats.npz import Npz
+from qdist.outputs import PathLike, output_file
+from qdist.progress import say
 from qdist.settings import Overrides, Settings, check, stated
+from qdist.shards.dataset import Dataset, MapDataset, RecordDataset
 from qdist.shards.labels import read_labels
 from qdist.shards.manifest import Split
-from qdist.shards.reader import Dataset
 
 MAX_TOKENS = 4 << 30
 
@@ -27,23 +28,38 @@ class MapExportSettings(Settings):
 def export(
     dataset: PathLike | Dataset,
     *,
-    out: PathLike,
+    out: PathLike | None = None,
     format: str | None = None,
     overwrite: bool = False,
     settings: Overrides | None = None,
-) -> Path:
-    """Write all splits, in the order of the conditions, with the exact labels where there are any."""
-    data, path = Dataset.open(dataset), output_file(out, overwrite, ())
-    if data.holds_maps:
-        if (format or path.suffix[1:]).lower() not in ("wigner", "npz"):
+) -> Path | dict[str, Any]:
+    """Write all splits, in the order of the conditions, with the exact labels where there are any.
+
+    Without `out`, give the arrays that an .npz file would hold.
+    """
+    data, path = Dataset.open(dataset), None if out is None else output_file(out, overwrite, ())
+    if isinstance(data, MapDataset):
+        if path and (format or path.suffix[1:]).lower() not in ("wigner", "npz"):
             raise QdistError(f"maps are exported in the format wigner; end --out {out} with .npz.")
-        write_arrays(path, _map_arrays(data, check(MapExportSettings, settings).split))
-        return path
+        arrays = _map_arrays(data, check(MapExportSettings, settings).split)
+        if path:
+            write_arrays(path, arrays)
+        return path or arrays
     check(Settings, settings)
+    if path is None:
+        if (format or "npz").lower() != "npz":
+            raise QdistError(f"the format {format} is that of a file; give out=.")
+        return Npz.arrays(_records(RecordDataset.open(data)))
     endings = {ending: name for name in FORMATS for ending in format_named(name).endings}
     if not (name := format or endings.get(path.suffix.lower())):
         raise QdistError(f"--out {out} has no known ending; end it with .npz, .csv or .fasta, or give --format.")
-    writer = format_named(name)
+    format_named(name).write(path, _records(RecordDataset.open(data)))
+    if data.space.readout and name.lower() != "npz":
+        say(f"{name} has no place for the readout calibration; import these raw shots with it again.")
+    return path
+
+
+def _records(data: RecordDataset) -> Records:
     shots = data.shots()
     if len(shots) * shots.max() * data.space.sites > MAX_TOKENS:
         raise QdistError(
@@ -52,17 +68,11 @@ def export(
     records = [np.empty((count, data.space.sites), np.uint8) for count in shots]
     for block, block_records in data.blocks():
         records[block.condition][block.start : block.start + block.shots] = block_records
-    if data.space.readout and name.lower() != "npz":
-        print(
-            f"{name} has no place for the readout calibration; import these raw shots with it again.", file=sys.stderr
-        )
-    jobs = [data.jobs(state) for state in range(len(shots))]
-    labels, origin = read_labels(data), data.manifest.origin
-    writer.write(path, Records(data.space, records, data.conditions, labels, origin, data.shots("test"), jobs=jobs))
-    return path
+    labels, jobs = read_labels(data), [data.jobs(state) for state in range(len(shots))]
+    return Records(data.space, records, data.conditions, labels, data.manifest.origin, data.shots("test"), jobs=jobs)
 
 
-def _map_arrays(dataset: Dataset, split: Split | None) -> dict[str, Any]:
+def _map_arrays(dataset: MapDataset, split: Split | None) -> dict[str, Any]:
     split = split or dataset.shards()[0].split
     maps, others = dataset.maps(split)
     space, (q, p) = maps.space, maps.space.grid.axes

@@ -2,15 +2,16 @@
 
 from typing import Any
 
-from qdist.bosons.recipe import MapRecipe
 from qdist.errors import QdistError
-from qdist.jobs.evaluate import EvaluateSettings, check_fit_for_testing, report_on
-from qdist.jobs.generate import Generation, resolve_recipe
-from qdist.jobs.outputs import OutputFolder, PathLike, output_path
-from qdist.jobs.recipes import read_recipe, split_keys
-from qdist.jobs.train import TrainSettings, check_ranks, implied_settings, resolve, train
+from qdist.evaluation.evaluating import EvaluateSettings, Evaluation
+from qdist.jobs.train import train
+from qdist.outputs import OutputFolder, PathLike
 from qdist.reports.page import Report
 from qdist.settings import Overrides, check, merge, stated
+from qdist.simulation.generation import Generation
+from qdist.simulation.recipes import read_recipe, resolve_recipe, split_keys
+from qdist.stored import Home
+from qdist.training.planning import TrainSettings, check_ranks, implied_settings, resolve
 from qdist.training.settings import MAY_CHANGE
 
 
@@ -22,7 +23,7 @@ class RunSettings(TrainSettings):
 def run(
     recipe: PathLike | Overrides,
     *,
-    out: PathLike,
+    out: PathLike | None = None,
     model: str | None = None,
     workers: int | None = None,
     ranks: int | None = None,
@@ -37,28 +38,21 @@ def run(
     training_keys: dict[str, Any] = {key: given[key] for key in TrainSettings.model_fields if key in given}
 
     # Every setting is checked before the first file is written.
-    generation = Generation.checked(resolved, None, output_path(out) / "dataset")
-    shots = {s: sum(b.shots for p in generation.plans if p.split == s for b in p.blocks) for s in ("train", "test")}
-    if not all(shots.values()):
-        key = "states" if isinstance(resolved, MapRecipe) else "conditions"
+    generation, home = Generation.checked(resolved, None), Home(out, "job")
+    if not (blocks := generation.blocks("train")) or not generation.blocks("test"):
+        key = "states" if "states" in generation.recipe else "conditions"
         raise QdistError(f"a run needs {key} for training and for testing; set {key}.train and {key}.test.")
-    states = len({block.condition for plan in generation.plans if plan.split == "train" for block in plan.blocks})
-    name, model_settings, training = resolve(resolved.space, shots["train"], states, chosen.model_name, training_keys)
+    shots, states = sum(block.shots for block in blocks), len({block.condition for block in blocks})
+    name, model_settings, training = resolve(resolved.space, shots, states, chosen.model_name, training_keys)
     if chosen.evaluate.sampler:
         check(type(model_settings), model_settings.model_dump(), {"sampler": chosen.evaluate.sampler})
     check_ranks(ranks)
-    identity = {
-        "command": "run",
-        **resolved.resolved(),
-        "model_name": name,
-        "model": model_settings.model_dump(mode="json"),
-    }
-    identity["train"] = training.model_dump(exclude=MAY_CHANGE)
-    folder = OutputFolder.checked(out, identity, implied_settings(model_settings))
-    OutputFolder.checked(generation.out, generation.identity)
+    identity = {"command": "run", **generation.recipe, "model_name": name}
+    identity |= {"model": model_settings.model_dump(mode="json"), "train": training.model_dump(exclude=MAY_CHANGE)}
+    folder = OutputFolder.checked(home.path, identity, implied_settings(type(model_settings)))
+    generation.folder(folder.path / "dataset")
 
     with folder.claimed() as path:
-        dataset = generation.run(workers)
+        dataset = generation.run(path / "dataset", workers)
         trained = train(dataset, out=path / "run", model=name, ranks=ranks, settings=training_keys)
-        check_fit_for_testing([trained], dataset, chosen.evaluate)
-        return report_on([trained], dataset, path.name, path, chosen.evaluate, workers)
+        return Evaluation.checked([trained], dataset, chosen.evaluate, workers).report(path.name, path).at(home)

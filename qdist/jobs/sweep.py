@@ -9,23 +9,26 @@ from typing import Any
 from qdist.environment import environment
 from qdist.errors import QdistError
 from qdist.formats.sweeps import SweepFile, leaves
-from qdist.jobs.outputs import OutputFolder, PathLike
 from qdist.jobs.trial import TrialSettings, digest, prepared, train_trial
+from qdist.outputs import OutputFolder, PathLike
 from qdist.pool import Needs, check_workers, cluster
 from qdist.pool.search import Point, search
-from qdist.reports.page import PAGE, REPORT, Page, Report, write_report
+from qdist.reports.page import Page, Report, write_report
 from qdist.settings import Overrides, check, dotted, merge
-from qdist.shards.reader import Dataset
+from qdist.shards.dataset import Dataset
 from qdist.storage import Busy
+from qdist.stored import Home
 from qdist.tracking import user_variables
-from qdist.training.runs import Run
+from qdist.training.runs import StoredRun
 from qdist.typed_text import read_yaml
 
 _FIXED = ("recipe", "dataset", "data.", "ranks", "train.validation", "train.seed", "train.folds")
 """Trials that differ in these are validated on other shots, and could not be ranked."""
 
 
-def sweep(file: PathLike, *, out: PathLike, workers: int | None = None, settings: Overrides | None = None) -> Report:
+def sweep(
+    file: PathLike, *, out: PathLike | None = None, workers: int | None = None, settings: Overrides | None = None
+) -> Report:
     """Rank trials by their validation loss, `workers` at a time. `settings` change `run_cap`, or fix parameters."""
     plan = _plan(Path(file).expanduser(), dotted(merge(settings)))
     parameters = dict(plan.parameters)
@@ -39,15 +42,16 @@ def sweep(file: PathLike, *, out: PathLike, workers: int | None = None, settings
     ranged = {n: p.max if p.kind != "log_uniform" and p.max else 1 for n, p in parameters.items() if n not in some}
     chosen = check(TrialSettings, some, ranged)
     check_workers(workers)
+    home = Home(out, "sweep")
     identity = {"command": "sweep", **plan.model_dump(mode="json", exclude={"run_cap"})}
-    with OutputFolder.checked(out, identity).claimed() as folder, cluster(workers and workers * chosen.ranks):
+    with OutputFolder.checked(home.path, identity).claimed() as folder, cluster(workers and workers * chosen.ranks):
         inputs = plan.model_dump(mode="json")
-        if (folder / PAGE).exists() and (folder / REPORT).exists() and Report.inputs_of(folder) == inputs:
+        if Report.is_in(folder, inputs):
             return Report.open(folder)
         dataset, variables = prepared(folder, some | ranged), user_variables(plan.project, plan.entity, plan.name)
         needs = Needs(folder, (dataset.path,), (chosen.model_name or "",))
         tried = search(plan, partial(_objective, dataset, folder, variables), chosen.ranks, workers, needs)
-        return write_report(folder, plan.name or Path(file).stem, _page(folder, tried, varied), inputs)
+        return write_report(folder, plan.name or Path(file).stem, _page(folder, tried, varied), inputs).at(home)
 
 
 def _plan(path: Path, changes: dict[str, Any]) -> SweepFile:
@@ -78,7 +82,7 @@ def _page(folder: Path, tried: list[tuple[Point, float | str]], varied: list[str
 
     failed = [(point, fault) for point, fault in tried if isinstance(fault, str)]
     runs = {
-        digest(point): (point, Run.open(folder / "trials" / digest(point)))
+        digest(point): (point, StoredRun.open(folder / "trials" / digest(point)))
         for point, loss in tried
         if not isinstance(loss, str)
     }

@@ -1,14 +1,11 @@
 """The models, and the one table of their names."""
 
-from typing import TYPE_CHECKING, overload
+from pkgutil import resolve_name
+from typing import Any
 
 from qdist.extensions import look_up
 from qdist.schema.maps import MapSpace
 from qdist.schema.space import RecordSpace
-
-if TYPE_CHECKING:
-    from qdist.models.maps.base import MapModel
-    from qdist.models.records.base import RecordModel
 
 MODELS = {
     "born": "qdist.models.records.born.conditional:ConditionalBorn",
@@ -30,17 +27,11 @@ MAP_MODELS = {
 }
 
 
-@overload
-def model_class(name: str, space: RecordSpace) -> "type[RecordModel]": ...
-@overload
-def model_class(name: str, space: MapSpace) -> "type[MapModel]": ...
-def model_class(name: str, space: RecordSpace | MapSpace) -> type:
-    from qdist.models.maps.base import MapModel
-    from qdist.models.records.base import RecordModel
-
+def model_class(name: str, space: RecordSpace | MapSpace) -> Any:
     if isinstance(space, MapSpace):
-        return look_up("model of maps", name, MAP_MODELS, MapModel)
-    return look_up("model", name, SEQUENCE_MODELS if space.alphabet else MODELS, RecordModel)
+        return look_up("model of maps", name, MAP_MODELS, resolve_name("qdist.models.maps.base:MapModel"))
+    table = SEQUENCE_MODELS if space.alphabet else MODELS
+    return look_up("model", name, table, resolve_name("qdist.models.records.base:ModelOfRecords"))
 
 
 def default_model(space: RecordSpace | MapSpace) -> str:

@@ -10,8 +10,6 @@ from qdist.settings import Overrides, Settings
 class Model(nn.Module):
     settings_type: ClassVar[type[Settings]] = Settings
     """Its `model.*` settings. Those under `sampler` may be changed after training."""
-    learns_by_gradient: ClassVar[bool] = True
-    """If not, it has `fit`, and trains without DeepSpeed."""
 
     def __init__(self, space: Any, settings: Any) -> None:
         super().__init__()
@@ -27,6 +25,16 @@ class Model(nn.Module):
     def training_defaults(cls, space: Any, settings: Any, shots: int) -> Overrides:
         """The `train.*` settings that suit this model on so many training shots. May refuse the space."""
         return {}
+
+    @classmethod
+    def default_folds(cls, space: Any, shots: int, states: int) -> int:
+        """`train.folds` for so many training states. May refuse them."""
+        return 0
+
+    @classmethod
+    def variant(cls, settings: Any) -> "type[Model]":
+        """The subclass to build, where some settings give a model more capabilities."""
+        return cls
 
     def hidden_matrices(self) -> list[nn.Parameter]:
         """The weights of hidden linear maps, which Muon updates; AdamW takes the rest."""

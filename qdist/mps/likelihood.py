@@ -4,11 +4,65 @@ Tensors are (B, L, D, d, D): B states with bonds of one size. The right boundary
 and the left one is the mixture of the first `mixture`. Records are (B, S, L). No result is divided by the norm.
 """
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
+from qdist.mps.sparse_likelihood import SparseTensors, sparse_log_weights
+from qdist.schema.povm import MISSING
+
 _SAVED_NUMBERS = 1 << 26
+_MAX_COMPLETIONS = 8
+
+
+def log_weights(
+    tensors: Tensor | SparseTensors,
+    records: Tensor,
+    effects: Callable[[], Tensor],
+    bras: Tensor | None,
+    mixture: int = 1,
+    *,
+    isometric: bool = False,
+) -> Tensor:
+    """log ⟨ψ|E|ψ⟩ (B, S) of each record's effect E, by the fastest contraction that is exact for them.
+
+    `effects` makes them, as `mixed_log_weights` takes them, and `bras` gives them too where all have rank one.
+    States whose tensors are `isometric` from the left share their records (1, S, L).
+    """
+    is_complete = not (records == MISSING).any()
+    if isinstance(tensors, SparseTensors):
+        if bras is not None and is_complete and not records.is_cuda:
+            return sparse_log_weights(tensors, bras, records, mixture)
+        tensors = tensors.dense()
+    if bras is not None and is_complete:
+        return pure_log_weights(tensors, bras, records, mixture)
+    if bras is None or not isometric:
+        return mixed_log_weights(tensors, effects(), records.expand(len(tensors), -1, -1), mixture)
+    shared = records[0]
+    unknown = (shared == MISSING) & ((shared != MISSING).cumsum(1) > 0)  # the leftmost ones cost nothing
+    few = float(bras.shape[1]) ** unknown.sum(1) <= _MAX_COMPLETIONS
+    found = tensors.real.new_zeros(len(tensors), len(shared))
+    if few.any():
+        found[:, few] = _summed_over_completions(tensors, bras, shared[few], unknown[few], mixture)
+    if not few.all():
+        found[:, ~few] = mixed_log_weights(tensors, effects(), shared[~few].expand(len(tensors), -1, -1), mixture)
+    return found
+
+
+def _summed_over_completions(tensors: Tensor, bras: Tensor, records: Tensor, unknown: Tensor, mixture: int) -> Tensor:
+    """Of records (S, L), with each way to fill in their `unknown` tokens spelt out: that is still D² a site."""
+    tokens = bras.shape[1]
+    ways = tokens ** unknown.sum(1)
+    owner = torch.repeat_interleave(ways)
+    way = torch.arange(len(owner), device=records.device) - (ways.cumsum(0) - ways)[owner]
+    holes = unknown[owner]
+    digits = way[:, None] // tokens ** (holes.cumsum(1) - 1).clamp(min=0) % tokens  # of its number, in base K
+    weights = pure_log_weights(tensors, bras, torch.where(holes, digits, records[owner])[None], mixture)
+    table = weights.new_full((len(tensors), len(records), int(ways.max())), -torch.inf)
+    table[:, owner, way] = weights
+    return table.logsumexp(2)
 
 
 def pure_log_weights(tensors: Tensor, bras: Tensor, records: Tensor, mixture: int = 1) -> Tensor:

@@ -29,11 +29,24 @@ class Pattern(NamedTuple):
     """(2, n)"""
 
 
-def sparse_log_weights(values: Tensor, pattern: Pattern, bras: Tensor, records: Tensor, mixture: int) -> Tensor:
-    parts = np.ascontiguousarray(torch.view_as_real(bras).numpy())
-    return _SparseLogWeights.apply(
-        values.float().contiguous(), pattern, parts, records.mT.byte().contiguous().numpy(), mixture
-    )
+class SparseTensors(NamedTuple):
+    values: Tensor
+    pattern: Pattern
+    places: Tensor
+    """(L, n): where each value lies in its site's flattened tensor."""
+    bond: int
+
+    def dense(self) -> Tensor:
+        """(B, L, D, 2, D)"""
+        states, sites, _ = self.values.shape
+        flat = self.values.new_zeros(states, sites, 2 * self.bond**2)
+        flat = flat.scatter_add(2, self.places.expand(states, -1, -1), self.values)
+        return flat.view(states, sites, self.bond, 2, self.bond)
+
+
+def sparse_log_weights(tensors: SparseTensors, bras: Tensor, records: Tensor, mixture: int) -> Tensor:
+    parts, tokens = np.ascontiguousarray(torch.view_as_real(bras).numpy()), records.mT.byte().contiguous().numpy()
+    return _SparseLogWeights.apply(tensors.values.float().contiguous(), tensors.pattern, parts, tokens, mixture)
 
 
 class _SparseLogWeights(torch.autograd.Function):

@@ -11,12 +11,12 @@ from heapq import heappop, heappush
 from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
-from tqdm.auto import tqdm
 
-from qdist.environment import stall_seconds
+from qdist.environment import stall_seconds, tune_own_process
 from qdist.errors import QdistError
 from qdist.pool.cluster import cluster
 from qdist.pool.nodes import Needs, capacity, check_nodes
+from qdist.progress import say
 
 State = TypeVar("State")
 Item = TypeVar("Item")
@@ -32,6 +32,7 @@ class _Actor:
     """It works on one thread, so that its results do not depend on how many actors share a machine."""
 
     def __init__(self, start: Callable[[], Any], work: Callable[[Any, Any], Any]) -> None:
+        tune_own_process()
         self.start, self.work, self.state = start, work, None
 
     def name(self) -> str:
@@ -161,7 +162,7 @@ class _Pool:
             raise QdistError(
                 f"{said}, as others did before it; if memory is short use fewer --workers, and repeat the command."
             )
-        tqdm.write(f"{said}; another takes its place", sys.stderr)
+        say(f"{said}; another takes its place")
         ray.kill(worker.actor)
         if item is not None:
             heappush(self.waiting, item)

@@ -18,7 +18,7 @@ from urllib.parse import urlsplit
 
 import psutil
 
-from qdist.environment import environment, usable_cores
+from qdist.environment import environment, process_kept, usable_cores
 from qdist.errors import QdistError, first_line
 
 _TOKEN = secrets.token_hex(32)  # one for the process, since Ray reads it only once
@@ -43,6 +43,7 @@ def cluster(workers: int | None = None) -> Iterator[None]:
     with ExitStack() as own:
         if not ("ray" in sys.modules and sys.modules["ray"].is_initialized()):
             address = os.environ.get("RAY_ADDRESS")
+            _KEEPER.get(own).enter_context(process_kept())
             _KEEPER.get(own).enter_context(_joined(address) if address else _embedded(workers or usable_cores()))
         yield
 

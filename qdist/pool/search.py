@@ -6,13 +6,12 @@ from contextlib import ExitStack, redirect_stdout
 from itertools import islice, product
 from typing import Any
 
-from tqdm.auto import tqdm
-
 from qdist.environment import environment
 from qdist.errors import QdistError, first_line
 from qdist.formats.sweeps import Parameter, SweepFile
 from qdist.pool.cluster import cluster
 from qdist.pool.nodes import Needs, capacity, check_nodes
+from qdist.progress import progress
 from qdist.storage import remove_folder
 
 Point = dict[str, Any]
@@ -52,7 +51,10 @@ def search(
         config = tune.TuneConfig(
             metric="value", mode="min", num_samples=_count(sweep), search_alg=_searcher(sweep, at_once)
         )
-        bar, retries = tqdm(desc="sweep", total=_count(sweep), unit="trial"), tune.FailureConfig(max_failures=2)
+        bar, retries = (
+            progress(None, "sweep", "trial", total=_count(sweep), delay=0),
+            tune.FailureConfig(max_failures=2),
+        )
 
         class Progress(tune.Callback):
             def on_trial_complete(self, *_: Any, **__: Any) -> None:

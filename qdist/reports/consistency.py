@@ -3,7 +3,7 @@
 import numpy as np
 
 from qdist.reports.metrics import pairs, rms
-from qdist.shadows.properties import Estimates
+from qdist.schema.estimate import Estimate, Estimates
 
 _CLEAR = 4  # standard errors
 
@@ -11,26 +11,23 @@ _CLEAR = 4  # standard errors
 def against_shots(predicted: Estimates, measured: Estimates) -> dict[str, float]:
     """Over the two-site averages and purities. Their difference holds the shots' known noise, and the model's error."""
     shown = "correlation" if "correlation" in predicted else "two_site"
-    scores = np.hstack(
-        [
-            pairs((predicted[name] - measured[name]) ** 2)
-            / pairs(predicted[f"{name}_error"] ** 2 + measured[f"{name}_error"] ** 2).clip(1e-12)
-            for name in (shown, "purity")
-            if name in predicted
-        ]
-    )
+    scores = np.hstack([_squared_scores(predicted[n], measured[n]) for n in (shown, "purity") if n in predicted])
     if not (count := np.isfinite(scores).sum()):
         return {}
     # Pairs share shots, so they count for fewer than they are.
     spread = np.sqrt(6 / count)
-    noise = rms(pairs(measured[f"{shown}_error"]))
-    excess = rms(pairs(predicted[shown] - measured[shown])) ** 2 - noise**2
+    noise = rms(pairs(measured[shown].error))
+    excess = rms(pairs(predicted[shown].value - measured[shown].value)) ** 2 - noise**2
     return {
         "held_out_chi_square": float(np.nanmean(scores)),
         "held_out_chi_square_limit": 1.1 + _CLEAR * spread,
         "held_out_model_error": float(np.sqrt(max(excess, 0) + spread * noise**2)),
         "held_out_shot_noise": noise,
     }
+
+
+def _squared_scores(predicted: Estimate, measured: Estimate) -> np.ndarray:
+    return pairs((predicted.value - measured.value) ** 2) / pairs(predicted.variance + measured.variance).clip(1e-12)
 
 
 def verdict(name: str, metrics: dict[str, float]) -> str:

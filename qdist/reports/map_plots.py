@@ -4,11 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 
-from qdist.formats.cleaned import FLAGS, CleanedMaps
 from qdist.reports.map_comparison import MapComparison
+from qdist.reports.plots import Figure
 from qdist.schema.maps import Grid, Maps, similarity
 
 
@@ -23,15 +22,15 @@ def _some_rows(maps: Maps) -> np.ndarray:
     return np.unique(np.linspace(0, len(maps.time) - 1, 4).astype(int))
 
 
-def cleaning_figure(maps: Maps, cleaned: CleanedMaps) -> Figure:
+def cleaning_figure(maps: Maps, cleaned: np.ndarray, grid: Grid, flags: Mapping[str, np.ndarray]) -> Figure:
     """Up to four maps at their lowest loss rate, above what became of them."""
     rows = _some_rows(maps)
     figure = Figure((1.2 + 2.6 * len(rows), 5.4), layout="compressed")
     panels = figure.subplots(2, len(rows), squeeze=False, subplot_kw={"xlabel": "q", "ylabel": "p"})
     for (above, below), row in zip(panels.T, rows, strict=True):
         show_map(above, maps.wigner[row, 0], maps.space.grid, f"map {row}, t = {maps.time[row]:g}")
-        title = ", ".join(["cleaned", *(flag for flag in FLAGS if cleaned[flag][row])])
-        image = show_map(below, cleaned["wigner"][row], cleaned.grid, title)
+        title = ", ".join(["cleaned", *(name for name, flag in flags.items() if flag[row])])
+        image = show_map(below, cleaned[row], grid, title)
     figure.colorbar(image, ax=panels, shrink=0.6)
     return figure
 

@@ -5,10 +5,15 @@ import json
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from html import escape
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from qdist.files import write_file
+from qdist.stored import Stored
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 REPORT = "report.json"
 PAGE = "report.html"
@@ -47,9 +52,8 @@ _MEANINGS = {
 }
 
 
-@dataclass(frozen=True)
-class Report:
-    folder: Path
+@dataclass(frozen=True, repr=False)
+class Report(Stored):
     models: Table
     baselines: Table
 
@@ -59,8 +63,27 @@ class Report:
         return cls(folder, content["models"], content["baselines"])
 
     @staticmethod
-    def inputs_of(folder: Path) -> Any:
-        return json.loads((folder / REPORT).read_bytes()).get("inputs")
+    def is_in(folder: Path, inputs: Any) -> bool:
+        """Whether the folder has a whole report that follows from these inputs."""
+        is_whole = (folder / PAGE).exists() and (folder / REPORT).exists()
+        return is_whole and json.loads((folder / REPORT).read_bytes()).get("inputs") == inputs
+
+    @property
+    def folder(self) -> Path:
+        return self.path
+
+    def to_pandas(self) -> "DataFrame":
+        """A row for each model and baseline."""
+        from pandas import DataFrame
+
+        return DataFrame.from_dict(self.models | self.baselines, orient="index")
+
+    def _repr_html_(self) -> str:
+        page = escape((self.path / PAGE).read_bytes().decode())
+        return f'<iframe sandbox srcdoc="{page}" style="width: 100%; height: 700px; border: 0"></iframe>'
+
+    def __repr__(self) -> str:
+        return f"<qdist report on {', '.join(self.models):.300}: {self.where}>"
 
     def __str__(self) -> str:
         rows = self.models | self.baselines

@@ -3,27 +3,40 @@
 import io
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+import matplotlib.figure
 from matplotlib import rc_context
-from matplotlib.figure import Figure
 
 from qdist.files import atomic
 
 History = list[dict[str, float]]
+T = TypeVar("T")
 MOST_POINTS = 20_000
 STYLE: Any = {"text.parse_math": False, "font.size": 10, "axes.spines.top": False, "axes.spines.right": False}
+
+
+class Figure(matplotlib.figure.Figure):
+    """It shows in a notebook without pyplot, which would keep it for ever."""
+
+    def _repr_png_(self) -> bytes:
+        return styled(_png, self)
+
+
+def styled(make: Callable[..., T], *arguments: Any) -> T:
+    with rc_context(STYLE):
+        return make(*arguments)
 
 
 def draw(prediction: Callable[[], Figure], histories: Mapping[str, History]) -> dict[str, bytes]:
     with rc_context(STYLE):
         stepped = {name: history for name, history in histories.items() if len(history) > 1}
-        return {"prediction": _png(prediction())} | ({"training": _png(_training(stepped))} if stepped else {})
+        return {"prediction": _png(prediction())} | ({"training": _png(training_figure(stepped))} if stepped else {})
 
 
-def write_figure(path: Path, figure: Callable[[], Figure]) -> None:
+def write_figure(path: Path, figure: Figure) -> None:
     with rc_context(STYLE), atomic(path) as stream:
-        figure().savefig(stream, format=path.suffix[1:].lower(), dpi=150)
+        figure.savefig(stream, format=path.suffix[1:].lower(), dpi=150)
 
 
 def ranking_figure(losses: Mapping[str, float]) -> Figure:
@@ -36,7 +49,7 @@ def ranking_figure(losses: Mapping[str, float]) -> Figure:
     return figure
 
 
-def _training(histories: Mapping[str, History]) -> Figure:
+def training_figure(histories: Mapping[str, History]) -> Figure:
     columns = min(len(histories), 3)
     rows = -(-len(histories) // columns)
     figure = Figure((10.5, 3.2 * rows), layout="constrained")

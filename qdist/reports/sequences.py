@@ -4,11 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from matplotlib.figure import Figure
 from scipy.special import rel_entr
 
 from qdist.reports.metrics import rms
-from qdist.reports.plots import MOST_POINTS
+from qdist.reports.plots import MOST_POINTS, Figure
 from qdist.shadows.counting import pair_counts
 
 

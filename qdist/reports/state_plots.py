@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure, SubFigure
+from matplotlib.figure import SubFigure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from qdist.reports.comparison import Comparison
 from qdist.reports.metrics import pairs, rms
-from qdist.reports.plots import MOST_POINTS
+from qdist.reports.plots import MOST_POINTS, Figure
 
 
 def prediction_figure(comparison: Comparison) -> Figure:

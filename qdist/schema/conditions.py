@@ -10,6 +10,9 @@ import numpy as np
 from qdist.errors import QdistError
 from qdist.schema.geometry import Condition, Geometry, place_in_name
 
+FEW_CONDITIONS = 4
+"""With fewer states, none can be spared to check a model on."""
+
 
 class Names:
     """Finds a name as it is written or else, where only one fits, in another letter case or as J_1_0 for J_0_1."""

@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 from qdist.errors import QdistError
 from qdist.schema.alphabet import Alphabet
 from qdist.schema.geometry import Geometry
+from qdist.schema.measurement import Measurement, OnePovm
 from qdist.schema.povm import MISSING, Povm
 from qdist.schema.readout import Readout
 from qdist.schema.symmetries import Symmetry
@@ -35,10 +36,9 @@ class RecordSpace(Settings):
             )
         return self
 
-    def components(self) -> np.ndarray:
-        """Pauli components (L, K, 4) of the effect of each token as it is read, once any loss is evened."""
-        ideal = self.povm.site_components(self.sites)
-        return self.readout.confusion(self.povm) @ ideal if self.readout else ideal
+    @property
+    def measurement(self) -> Measurement:
+        return OnePovm(self.povm, self.sites, self.readout)
 
     @property
     def sites(self) -> int:

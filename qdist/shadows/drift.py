@@ -12,11 +12,11 @@ from operator import add
 
 import numpy as np
 
+from qdist.moments.tables import StringSums
+from qdist.schema.estimate import Estimate, Estimates
 from qdist.shadows.estimator import ShadowEstimator, Table, joined
 from qdist.shadows.groups import in_groups, pieces_for, student_factor, tally_groups
-from qdist.shadows.moments import StringSums
 from qdist.shadows.order import Grouping, Shots, between
-from qdist.shadows.properties import Estimates, value_names
 from qdist.shadows.tally import Tally
 
 FALSE_ALARMS = 0.01
@@ -168,17 +168,19 @@ def with_drift(estimator: ShadowEstimator, jobs: Jobs, estimates: Estimates, typ
     pieces = []
     for piece in pieces_for(replace(estimator, exact_readout=True), jobs.count):
         scatters = _scatters(piece, tally_groups(piece, jobs.shots, jobs.grouping), jobs)
-        pieces.append(joined({f"{name}_error": np.sqrt(found.added_variance(typical))} for name, found in scatters))
+        errors = ((name, np.sqrt(scatter.added_variance(typical))) for name, scatter in scatters)
+        pieces.append(joined({name: Estimate(np.zeros_like(error), error)} for name, error in errors))
     added = estimator.arranged(pieces)
-    return estimates | {name: np.hypot(estimates[name], errors) for name, errors in added.items()}
+    return {name: Estimate(own.value, np.hypot(own.error, added[name].error)) for name, own in estimates.items()}
 
 
 def _telling_pairs(estimates: Estimates) -> np.ndarray:
     """Each site with the next, and with those that it is most correlated with: where drift would show."""
-    sites = np.arange(len(estimates[value_names(estimates)[-1]]))
-    strengths = [np.abs(estimates[name]) for name in ("correlation", "two_site") if name in estimates]
-    if "renyi2" in estimates:
-        strengths.append(estimates["renyi2"].diagonal() - estimates["renyi2"])
+    values = {name: estimate.value for name, estimate in estimates.items()}
+    strengths = [np.abs(values[name]) for name in ("correlation", "two_site") if name in values]
+    if "renyi2" in values:
+        strengths.append(values["renyi2"].diagonal() - values["renyi2"])
+    sites = np.arange(len(strengths[0]))
     partners = [(sites + 1) % len(sites)]
     for strength in strengths:
         np.fill_diagonal(strength, -np.inf)

@@ -1,6 +1,5 @@
 """The shadow estimator. Shots go into tallies that add, so they stream in constant memory and workers merge."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,16 +8,18 @@ from typing import NamedTuple
 import numpy as np
 
 from qdist.errors import QdistError
+from qdist.moments.frames import Estimator, Frame, make_frame
+from qdist.moments.tables import Moments, Quantity
+from qdist.properties.asked import Properties
+from qdist.properties.observable import Observable
+from qdist.properties.pairs import PairProperty, pair_properties
+from qdist.schema.estimate import Estimate, Estimates, stack
 from qdist.schema.space import RecordSpace
 from qdist.shadows import refusals
 from qdist.shadows.counting import all_pairs, site_and_pair_counts, site_counts
-from qdist.shadows.frames import Estimator, Frame, make_frame
-from qdist.shadows.moments import Moments, Quantity, renyi2, strings_within
 from qdist.shadows.observables import Terms
-from qdist.shadows.properties import Estimates, Properties, density_weights
 from qdist.shadows.tally import Tally
 
-_CORRELATION = np.diag([0, 1, 1, 1]).ravel() / 3
 _PAIRS_AT_ONCE = 1024  # their moments stay in the cache
 _OF_SITES = "site_"
 
@@ -63,12 +64,21 @@ class ShadowEstimator:
 
     @cached_property
     def frame(self) -> Frame:
-        frame = make_frame(self.space, self.estimator)
+        frame = make_frame(self.space.measurement, self.estimator)
         return replace(frame, covariance=None) if self.exact_readout else frame
 
     @cached_property
     def pairs(self) -> np.ndarray:
         return all_pairs(self.space.sites) if self.only_pairs is None else self.only_pairs
+
+    @cached_property
+    def of_pairs(self) -> list[PairProperty]:
+        return pair_properties(self.space)
+
+    @cached_property
+    def nonlinear(self) -> set[str]:
+        """The names of such results, and of their columns."""
+        return {prefix + name for name in self.properties.nonlinear(self.space) for prefix in ("", _OF_SITES)}
 
     @cached_property
     def terms(self) -> Terms:
@@ -109,23 +119,23 @@ class ShadowEstimator:
             refusals.require_uniform_bases(tally.singles, self.frame)
         if self.checked and self.space.readout and self.space.readout.is_lossy:
             refusals.require_lost_shots(tally.singles, self.space.readout)
-        parts = [self._observables(tally, shots)] if self.properties.observables else []
+        parts = [{Observable.name: self._observables(tally, shots)}] if self.properties.observables else []
         for table in self.tables(tally):
-            parts += [{name: found.value, f"{name}_error": found.error} for name, found in table.quantities]
+            parts += [{name: quantity.estimate} for name, quantity in table.quantities]
         return joined(parts)
 
     def arranged(self, pieces: Sequence[Columns]) -> Estimates:
         """From the columns of all `pieces`, in order. Pairs become matrices, with single sites on the diagonal."""
         if not self.properties.all_pairs:
             return joined(pieces)
-        sites, (i, j) = self.space.sites, self.pairs.T
-        one_site = [name for name in pieces[0] if name.startswith(f"{_OF_SITES}one_site")]
-        found = {name.removeprefix(_OF_SITES): pieces[0][name] for name in one_site}
-        for name in pieces[0]:
-            if not name.startswith(_OF_SITES):
-                found[name] = matrix = np.empty((sites, sites))
-                matrix[i, j] = matrix[j, i] = np.concatenate([piece[name] for piece in pieces])
-                np.fill_diagonal(matrix, pieces[0].get(_OF_SITES + name, 0 if name.endswith("_error") else 1))
+        sites, (i, j), found = self.space.sites, self.pairs.T, {}
+        for item in self.of_pairs:
+            singles = pieces[0].get(_OF_SITES + item.name) or Estimate.exact(np.ones(sites))
+            if 2 not in item.sizes:
+                found[item.name] = singles
+                continue
+            found[item.name] = matrix = singles.map(np.diag)
+            matrix[i, j] = matrix[j, i] = joined({item.name: piece[item.name]} for piece in pieces)[item.name]
         return found
 
     def pieces(self, cells: int) -> "list[ShadowEstimator]":
@@ -163,7 +173,7 @@ class ShadowEstimator:
         """The missing token becomes the last."""
         return np.minimum(records, np.uint8(self.space.tokens))
 
-    def _observables(self, tally: Tally, shots: Iterable[np.ndarray]) -> Columns:
+    def _observables(self, tally: Tally, shots: Iterable[np.ndarray]) -> Estimate:
         terms, strings = self.terms, tally.strings
         covariance, seen = np.zeros(len(self.properties.observables)), 0
         for records in shots if terms.covary else ():
@@ -175,57 +185,28 @@ class ShadowEstimator:
             bloch = self.singles(tally).strings.means[:, 1:]
             variance += terms.calibration_variance(strings, tally.sums[1], bloch, self.frame)
         values = terms.values(strings)
-        return {"observables": values, "observables_error": np.where(np.isnan(values), np.nan, np.sqrt(variance))}
+        return Estimate(values, np.where(np.isnan(values), np.nan, np.sqrt(variance)))
 
     def _of_pairs(self, tally: Tally) -> Iterator[Table]:
-        povm, singles = self.space.povm, self.singles(tally)
-        axes = None if povm.basis is None else povm.axes(self.space.sites)
-        of_sites = _purities(singles) if axes is None else [("one_site", singles.mean(np.eye(4)[axes]))]
-        yield Table(None, slice(None), singles, [(_OF_SITES + name, found) for name, found in of_sites])
+        singles = self.singles(tally)
+        of_sites = [(_OF_SITES + item.name, item.of_moments(singles)) for item in self.of_pairs if 1 in item.sizes]
+        yield Table(None, slice(None), singles, of_sites)
         for start in range(0, max(1, len(self.pairs)), _PAIRS_AT_ONCE):
             rows = slice(start, start + _PAIRS_AT_ONCE)
             moments = Moments.of(tally.tables[0][rows], self.frame, self.pairs[rows])
-            if axes is None:
-                quantities = [("correlation", moments.mean(_CORRELATION)), *_purities(moments)]
-            else:
-                quantities = [("two_site", moments.mean(np.eye(16)[axes[moments.sites] @ [4, 1]]))]
+            quantities = [(item.name, item.of_moments(moments)) for item in self.of_pairs if 2 in item.sizes]
             yield Table(0, rows, moments, quantities)
 
     def _of_subsystems(self, tally: Tally) -> Iterator[Table]:
-        asked = self.properties
-        numbers = {sites: number for number, sites in enumerate(asked.tables)}
-
-        def table_of(sites: tuple[int, ...]) -> Table:
-            return Table(numbers[sites], slice(None), Moments.of(tally.tables[numbers[sites]], self.frame, sites), [])
-
-        for sites in asked.subsystems:
-            table = table_of(sites)
-            yield table._replace(quantities=[("entropies", renyi2(table.moments.purity(), len(sites)))])
-        for first, second in asked.mutual:
-            table = table_of(both := first + second)
-            information = table.moments.information(strings_within(both, first), strings_within(both, second))
-            yield table._replace(quantities=[("mutual_information", information)])
-        for sites in asked.densities:
-            table = table_of(sites)
-            entries = [("density_entries", table.moments.mean(row)) for row in density_weights(len(sites))]
-            yield table._replace(quantities=entries)
-        for target in asked.targets:
-            table = table_of(target.sites)
-            yield table._replace(quantities=[("fidelities", table.moments.mean(np.array(target.weights)))])
+        numbers = {sites: number for number, sites in enumerate(self.properties.tables)}
+        for item in self.properties.local:
+            moments = Moments.of(tally.tables[numbers[item.sites]], self.frame, item.sites)
+            yield Table(numbers[item.sites], slice(None), moments, [(item.name, q) for q in item.of_moments(moments)])
 
 
 def joined(parts: Iterable[Columns]) -> Columns:
     """End to end, by name."""
-    listed = defaultdict(list)
-    for part in parts:
-        for name, values in part.items():
-            listed[name].append(values)
-    return {name: np.concatenate(arrays) for name, arrays in listed.items()}
-
-
-def _purities(moments: Moments) -> list[tuple[str, Quantity]]:
-    purity = moments.purity()
-    return [("renyi2", renyi2(purity, moments.sites.shape[1])), ("purity", purity)]
+    return stack(list(parts), np.concatenate)
 
 
 def _joint_counts(symbols: np.ndarray, sites: tuple[int, ...], kinds: int) -> np.ndarray:

@@ -9,15 +9,14 @@ from operator import add
 import numpy as np
 
 from qdist.errors import QdistError
+from qdist.schema.estimate import Estimate, Estimates, stack
 from qdist.shadows import order
 from qdist.shadows.estimator import Columns, ShadowEstimator
 from qdist.shadows.order import Grouping, Shots
-from qdist.shadows.properties import Estimates, value_names
 from qdist.shadows.tally import Tally
 
 _JACKKNIFE_GROUPS = 64
 _CELLS = 25_000_000  # of the tables of all groups together; past that, the shots are read again for the rest
-_SQUARED = ("entropies", "mutual_information", "renyi2", "purity")
 
 
 def in_groups(shots: Shots, grouping: Grouping) -> Iterator[tuple[int, np.ndarray]]:
@@ -55,15 +54,15 @@ def median_of_means(
     pieces = pieces_for(replace(estimator, exact_readout=True), groups)  # the groups' errors are not used
     medians = estimator.arranged([_medians(piece, shots, grouping) for piece in pieces])
     found = dict(whole)
-    for name in value_names(whole):
-        if name in _SQUARED and not in_time_order:
+    for name, mean in whole.items():
+        is_linear = name not in estimator.nonlinear
+        if not is_linear and not in_time_order:
             continue  # dealt groups are more alike than independent ones, and a purity in them would be too low
-        found[name] = np.where(np.isnan(medians[name]), whole[name], medians[name])
+        median = np.where(np.isnan(medians[name].value), mean.value, medians[name].value)
         # A median scatters √(π/2) times as much as the mean. Small groups are skewed, which moves it further, but by
         # no more than one group's error.
-        error = whole[f"{name}_error"]
-        skew = np.minimum(np.abs(found[name] - whole[name]), error * (groups if name in _SQUARED else np.sqrt(groups)))
-        found[f"{name}_error"] = np.maximum(np.sqrt(np.pi / 2) * error, skew)
+        skew = np.minimum(np.abs(median - mean.value), mean.error * (np.sqrt(groups) if is_linear else groups))
+        found[name] = Estimate(median, np.maximum(np.sqrt(np.pi / 2) * mean.error, skew))
     return found
 
 
@@ -71,8 +70,7 @@ def _medians(estimator: ShadowEstimator, shots: Shots, grouping: Grouping) -> Co
     """Groups that do not measure a value have no say."""
     parts = [estimator.columns(tally, ()) for tally in tally_groups(estimator, shots, grouping).values()]
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # a value that none measures stays NaN
-        medians = {name: np.nanmedian([part[name] for part in parts], 0) for name in value_names(parts[0])}
-    return parts[0] | medians
+        return {name: Estimate.exact(np.nanmedian(each.value, 0)) for name, each in stack(parts).items()}
 
 
 def jackknife(estimator: ShadowEstimator, shots: Shots, starts: np.ndarray, rng: np.random.Generator) -> Estimates:
@@ -91,13 +89,12 @@ def _jackknifed(estimator: ShadowEstimator, shots: Shots, grouping: Grouping) ->
     tallies = list(tally_groups(estimator, shots, grouping).values())
     count, total, of_shots = len(tallies), reduce(add, tallies), replace(estimator, exact_readout=True)
     found, uncalibrated = estimator.columns(total, ()), of_shots.columns(total, ())
-    others = [of_shots.columns(total - tally, ()) for tally in tallies]
-    for name in value_names(found):
-        values, error = np.array([other[name] for other in others]), f"{name}_error"
-        of_calibration = (found[error] ** 2 - uncalibrated[error] ** 2).clip(0)
-        found[error] = np.sqrt((count - 1) * values.var(0) * student_factor(count - 1) ** 2 + of_calibration)
-        if name.endswith(_SQUARED):  # they paired shots of one setting, which are not independent
-            found[name] = count * found[name] - (count - 1) * values.mean(0)
+    for name, others in stack([of_shots.columns(total - tally, ()) for tally in tallies]).items():
+        value, of_calibration = found[name].value, (found[name].variance - uncalibrated[name].variance).clip(0)
+        if name in estimator.nonlinear:  # it paired shots of one setting, which are not independent
+            value = count * value - (count - 1) * others.value.mean(0)
+        of_settings = (count - 1) * others.value.var(0) * student_factor(count - 1) ** 2
+        found[name] = Estimate(value, np.sqrt(of_settings + of_calibration))
     return found
 
 

@@ -10,10 +10,10 @@ from itertools import pairwise
 
 import numpy as np
 
+from qdist.moments.frames import Frame
+from qdist.moments.tables import StringSums
 from qdist.schema.pauli import PauliSum
-from qdist.shadows.frames import Frame
 from qdist.shadows.matching import add_covariances, add_sums
-from qdist.shadows.moments import StringSums
 
 _AT_ONCE = 4096  # shots, whose tokens and masks stay in the cache
 _FEW_FACTORS = 64  # are done sooner than the compiled code loads

@@ -3,11 +3,12 @@
 import numpy as np
 
 from qdist.errors import QdistError
+from qdist.moments.frames import Frame
+from qdist.properties.asked import Properties
+from qdist.schema.estimate import Estimates
 from qdist.schema.pauli import spell
 from qdist.schema.readout import Readout
 from qdist.schema.space import RecordSpace
-from qdist.shadows.frames import Frame
-from qdist.shadows.properties import Estimates, Properties, label_of
 
 _MAX_TABLE = 10**7
 _MAX_RESULT_BYTES = 4 * 10**9
@@ -26,7 +27,7 @@ def require_measurable(space: RecordSpace, asked: Properties, frame: Frame) -> N
         for _, string in observable.terms:
             if not unmeasured.isdisjoint(string):
                 raise QdistError(f"shots in the {povm} cannot determine {spell(string)}; measure its bases.")
-    needs_all = asked.subsystems or asked.mutual or asked.densities or (asked.all_pairs and povm.basis is None)
+    needs_all = any(item.needs_all_bases for item in asked.local) or (asked.all_pairs and povm.basis is None)
     if needs_all and not measured[:, 1:].all():
         raise QdistError(
             f"entropies and density matrices need an informationally complete measurement, which the {povm} "
@@ -37,12 +38,10 @@ def require_measurable(space: RecordSpace, asked: Properties, frame: Frame) -> N
 
 
 def _require_alive(asked: Properties, dead: set[int]) -> None:
-    needs = [(f"the observable {label_of(observable)!r:.60}", observable.sites) for observable in asked.observables]
-    needs += [(f"the subsystem {','.join(map(str, sites))}", list(sites)) for sites in asked.tables]
-    for what, sites in needs:
-        if needed := dead.intersection(sites):
+    for item in asked.named:
+        if needed := dead.intersection(item.sites):
             raise QdistError(
-                f"{what} needs qubit {min(needed)}, which the calibration shows to be dead; leave that qubit out."
+                f"{item.wanted} needs qubit {min(needed)}, which the calibration shows to be dead; leave it out."
             )
 
 
@@ -60,21 +59,19 @@ def require_room(space: RecordSpace, asked: Properties, states: int) -> None:
 
 def require_determined(asked: Properties, estimates: Estimates) -> None:
     """Refuse a named property that the shots said nothing of. Among all pairs, such a value stays NaN."""
-    for name, labels in asked.labels().items():
-        unknown = np.argwhere(np.isnan(estimates[name]))
+    for name in asked.by_name:
+        unknown = np.argwhere(np.isnan(estimates[name].value))
         if not len(unknown):
             continue
         *row, column = unknown[0]
-        where = f" of condition {row[0]}" if row else ""
-        if name in ("entropies", "mutual_information"):
+        where, item = f" of condition {row[0]}" if row else "", asked.columns(name)[column][0]
+        if not item.is_linear:
             raise QdistError(
-                f"the entropy of sites {labels[column]}{where} needs two shots in each of their bases; "
-                "measure more, ask for a smaller subsystem, or with random bases set estimator=inverse."
+                f"{item.wanted}{where} needs two shots in each of their bases; measure more, ask for a smaller "
+                "subsystem, or with random bases set estimator=inverse."
             )
-        what = {"density_entries": "the density matrix of sites ", "fidelities": "the fidelity with "}
         raise QdistError(
-            f"no shot{where} measures {what.get(name, '')}{labels[column]!r:.60} or one of its terms; add "
-            "shots in its bases, or leave it out."
+            f"no shot{where} measures {item.wanted} or one of its terms; add shots in its bases, or leave it out."
         )
 
 

@@ -6,11 +6,12 @@ import numpy as np
 from scipy.special import chdtrc, ndtr
 
 from qdist.errors import QdistError
+from qdist.moments.tables import Moments
+from qdist.properties.asked import Properties
+from qdist.properties.entropy import Entropy
 from qdist.schema.pauli import LETTERS
 from qdist.schema.space import RecordSpace
 from qdist.shadows.estimator import ShadowEstimator
-from qdist.shadows.moments import Moments
-from qdist.shadows.properties import Properties
 from qdist.shadows.tally import Tally
 
 _CHANCE = 1e-7
@@ -23,12 +24,12 @@ def symmetry_estimator(space: RecordSpace) -> ShadowEstimator | None:
     if not {"su2", "time-reversal"} & set(space.symmetries) or space.alphabet or space.sites < 2:
         return None
     edges = space.geometry.edges or tuple((i, i + 1) for i in range(space.sites - 1))
-    return ShadowEstimator(space, Properties(subsystems=edges[: 2 * space.sites]), checked=False)
+    return ShadowEstimator(space, Properties(tuple(map(Entropy, edges[: 2 * space.sites]))), checked=False)
 
 
 def check_symmetries(estimator: ShadowEstimator, tallies: Iterable[tuple[int, Tally]]) -> None:
     """Both make every Bloch vector 0. `su2` also makes ⟨σ_a σ_b⟩ of an edge 0 for a ≠ b, and the same for all a = b."""
-    space, edges, one = estimator.space, estimator.properties.subsystems, np.eye(16)
+    space, edges, one = estimator.space, estimator.properties.tables, np.eye(16)
     symmetry = "su2" if "su2" in space.symmetries else "time-reversal"
     on_edges = {f"{LETTERS[a]}{{0}} {LETTERS[b]}{{1}}": one[4 * a + b] for a in (1, 2, 3) for b in (1, 2, 3) if a != b}
     on_edges |= {"X{0} X{1} - Y{0} Y{1}": one[5] - one[10], "Y{0} Y{1} - Z{0} Z{1}": one[10] - one[15]}

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qdist.shadows.moments import StringSums
+from qdist.moments.tables import StringSums
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from collections.abc import Collection
 import numpy as np
 
 from qdist.files import read_arrays
+from qdist.shards.dataset import Dataset
 from qdist.shards.manifest import LABELS, Split, labels_path
-from qdist.shards.reader import Dataset
 
 
 def read_labels(dataset: Dataset, names: Collection[str] = LABELS, split: Split | None = None) -> dict[str, np.ndarray]:

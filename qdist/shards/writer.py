@@ -13,9 +13,9 @@ from qdist.errors import QdistError
 from qdist.files import atomic, write_arrays, write_file
 from qdist.schema.maps import MapSpace
 from qdist.schema.space import RecordSpace
-from qdist.shards.library import webdataset
+from qdist.shards.dataset import Dataset, damage
 from qdist.shards.manifest import CONDITIONS, MANIFEST, Block, Manifest, Origin, Shard, Split, file_sha256, labels_path
-from qdist.shards.reader import Dataset, damage
+from qdist.shards.tars import tar_writer
 from qdist.storage import remove_folder
 
 BLOCK_SHOTS = 4096
@@ -65,7 +65,7 @@ def write_shard(
 ) -> Shard:
     """`draw` gives a block's records (M, L), or its maps by name, and its condition's labels, if any."""
     labelled: dict[int, dict[str, np.ndarray]] = {}
-    with atomic(folder / plan.name) as stream, webdataset().TarWriter(stream, encoder=False, mtime=0) as tar:
+    with atomic(folder / plan.name) as stream, tar_writer(stream) as tar:
         for block in plan.blocks:
             records, labels = draw(block)
             arrays = records if isinstance(records, dict) else {"records": records}

@@ -6,7 +6,6 @@ import numpy as np
 from pydantic import Field
 
 from qdist.errors import QdistError
-from qdist.schema.pauli import PAULI
 from qdist.schema.povm import Povm
 from qdist.schema.readout import Readout
 from qdist.schema.symmetries import Symmetry
@@ -20,14 +19,6 @@ class Noise(Settings):
     """ρ → (1 − p) ρ + p I/2 on each qubit. It changes the state, and so the labels."""
     readout: Probability | tuple[Probability, Probability] = 0
     """The chance of a wrong outcome; for Pauli records it may be the pair (0 read as 1, 1 read as 0)."""
-
-    def damping(self) -> np.ndarray:
-        """The factor on ⟨I⟩, ⟨X⟩, ⟨Y⟩ and ⟨Z⟩ of each qubit."""
-        return np.array([1, *[1 - self.depolarising] * 3])
-
-    def effects(self, povm: Povm, sites: int) -> np.ndarray:
-        """The effects (L, K, 2, 2) whose shots of the clean state are the noisy shots."""
-        return np.tensordot(self._confusion(povm) @ povm.site_components(sites) * self.damping(), PAULI, 1)
 
     def known_readout(self, povm: Povm, sites: int) -> Readout | None:
         """What a dataset keeps, so that estimates and models undo the misreading."""

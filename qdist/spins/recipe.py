@@ -1,5 +1,6 @@
 """A recipe: which states to simulate, and how to measure them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,13 +9,17 @@ from pydantic import Field, create_model
 
 from qdist.errors import QdistError, unknown
 from qdist.extensions import look_up
+from qdist.mps.state import Mps
+from qdist.schema.geometry import Geometry
 from qdist.schema.povm import make_povm
 from qdist.schema.space import RecordSpace
+from qdist.schema.symmetries import Symmetry
 from qdist.seeds import Stream, stream
 from qdist.settings import Overrides, Settings, check, in_case, merge
 from qdist.spins.families import FAMILIES, Family
-from qdist.spins.ground_state import Solver
+from qdist.spins.ground_state import Solver, ground_state
 from qdist.spins.noise import Noise
+from qdist.spins.states import Given, Ground, SimulatedState
 
 MAX_CONDITIONS = 100_000
 Ranges = dict[str, tuple[float, float] | float]
@@ -29,16 +34,37 @@ class Draws(Settings):
     test_ranges: Ranges = {}  # noqa: RUF012
 
 
-class Experiment(Settings):
+class Measuring(Settings):
+    shots: int = Field(1000, ge=1)
+    povm: str | list[Any] = "pauli6"
+    noise: Noise = Noise()
+    seed: int = Field(0, ge=0)
+
+    def space(self, geometry: Geometry, symmetries: tuple[Symmetry, ...]) -> RecordSpace:
+        """Of the shots of states that have these symmetries."""
+        povm = make_povm(self.povm, geometry.sites)
+        surviving, readout = self.noise.surviving(symmetries, povm), self.noise.known_readout(povm, geometry.sites)
+        return RecordSpace(vocabulary=povm, geometry=geometry, symmetries=surviving, readout=readout)
+
+
+class Experiment(Measuring):
     """The keys that every recipe has; its family adds its own."""
 
     family: str
     conditions: Draws = Draws()
-    shots: int = Field(1000, ge=1)
-    povm: str | list[Any] = "pauli6"
-    noise: Noise = Noise()
     solver: Solver = "auto"
-    seed: int = Field(0, ge=0)
+
+
+@dataclass(frozen=True)
+class GivenStates:
+    """In place of a family: the user's own matrix product states, one for each row of conditions."""
+
+    experiment: Measuring
+    states: Sequence[Mps]
+    space: RecordSpace
+
+    def state(self, condition: int, row: np.ndarray) -> SimulatedState:
+        return Given(self.states[condition])
 
 
 @dataclass(frozen=True)
@@ -60,12 +86,11 @@ class Recipe:
         given = in_case(kind, in_case(Experiment, given))
         experiment = check(Experiment, {key: v for key, v in given.items() if key in Experiment.model_fields})
         family = check(kind, {key: v for key, v in given.items() if key in kind.model_fields})
-        geometry = family.geometry()
-        povm = make_povm(experiment.povm, geometry.sites)
-        symmetries = experiment.noise.surviving(family.symmetries(), povm)
-        readout = experiment.noise.known_readout(povm, geometry.sites)
-        space = RecordSpace(vocabulary=povm, geometry=geometry, symmetries=symmetries, readout=readout)
-        return cls(experiment, family, space)
+        return cls(experiment, family, experiment.space(family.geometry(), family.symmetries()))
+
+    def state(self, condition: int, row: np.ndarray) -> SimulatedState:
+        hamiltonian = self.family.hamiltonian(row)
+        return Ground(hamiltonian, ground_state(hamiltonian, self.space.sites, self.experiment.solver))
 
     def resolved(self) -> dict[str, Any]:
         return self.experiment.model_dump(mode="json") | self.family.model_dump(mode="json")

@@ -6,16 +6,14 @@ import numpy as np
 
 from qdist.errors import QdistError
 from qdist.mps.sampling import MpsSampler
-from qdist.schema import pairs
 from qdist.seeds import Stream, stream
-from qdist.spins.ground_state import ground_state
-from qdist.spins.recipe import Recipe
+from qdist.spins.recipe import GivenStates, Recipe
 
 
 class Simulator:
     """It keeps the last state solved, since a state's blocks of shots come one after another."""
 
-    def __init__(self, recipe: Recipe, conditions: np.ndarray) -> None:
+    def __init__(self, recipe: Recipe | GivenStates, conditions: np.ndarray) -> None:
         self.recipe, self.conditions = recipe, conditions
         self._solved: int | None = None
         self.device = None
@@ -35,23 +33,12 @@ class Simulator:
         return records, self._labels
 
     def _solve(self, condition: int) -> None:
-        experiment, space = self.recipe.experiment, self.recipe.space
-        hamiltonian = self.recipe.family.hamiltonian(self.conditions[condition])
         try:
-            state = ground_state(hamiltonian, space.sites, experiment.solver)
+            state = self.recipe.state(condition, self.conditions[condition])
         except QdistError as error:
             raise QdistError(f"condition {condition}: {error}") from None
-        effects = experiment.noise.effects(space.povm, space.sites)
-        self._samplers = [(sites, MpsSampler(part.state, effects[sites], self.device)) for sites, part in state.parts]
-        damping = experiment.noise.damping()
-        paulis = state.pair_paulis() * np.outer(damping, damping)
-        energy = state.energy
-        if experiment.noise.depolarising:
-            energy = sum(w * damping[1] ** len(string) * state.expectation(string) for w, string in hamiltonian.terms)
-        self._labels = {
-            "energy": np.array(energy),
-            "correlation": pairs.correlation(paulis),
-            "renyi2": -np.log(pairs.purity(paulis)),
-            "density": pairs.density_matrices(paulis).astype(np.complex64),
-        }
+        kept = 1 - self.recipe.experiment.noise.depolarising
+        effects = self.recipe.space.measurement.effects(kept)
+        self._samplers = [(sites, MpsSampler(part, effects[sites], self.device)) for sites, part in state.parts()]
+        self._labels = state.labels(kept)
         self._solved = condition

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from qdist.environment import environment
+from qdist.environment import environment, process_kept
 from qdist.errors import QdistError, first_line
 from qdist.files import write_file
 from qdist.storage import is_remote, remove_folder
@@ -133,7 +133,7 @@ def _tracked(folder: Path, name: str, job: str, config: Mapping[str, Any]) -> It
         "WANDB_DATA_DIR": str(folder / "wandb"),  # tables are staged here, and travel with an offline run
         "WANDB_CACHE_DIR": str(folder / "wandb"),
     }
-    with environment({name: os.environ.get(name, value) for name, value in defaults.items()}):
+    with process_kept(), environment({name: os.environ.get(name, value) for name, value in defaults.items()}):
         import wandb
 
         # A run that the user opened keeps the client's service process; otherwise it ends with ours.

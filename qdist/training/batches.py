@@ -17,8 +17,8 @@ from torch import Tensor
 
 from qdist.models.records.base import Batch, Noise
 from qdist.seeds import Stream, stream
+from qdist.shards.dataset import RecordDataset
 from qdist.shards.manifest import Shard
-from qdist.shards.reader import Dataset
 from qdist.training.holdout import Holdout
 from qdist.training.settings import Training
 
@@ -91,7 +91,7 @@ class Groups:
 
 
 def global_batches(
-    dataset: Dataset, holdout: Holdout, training: Training, first_step: int = 0, window_bytes: int = WINDOW_BYTES
+    dataset: RecordDataset, holdout: Holdout, training: Training, first_step: int = 0, window_bytes: int = WINDOW_BYTES
 ) -> Iterator[Groups]:
     """The batch of every step from `first_step` on. An epoch holds each training shot exactly once."""
 

@@ -113,14 +113,15 @@ class Engine:
 def _import_deepspeed(world: World) -> Any:
     # Its log goes to whatever is stdout at import, and stdout is for results.
     with environment({"DS_ACCELERATOR": world.device.type}), contextlib.redirect_stdout(sys.stderr):
+        before = logging.root.manager.disable
         logging.disable(logging.WARNING)
         try:
             import deepspeed
         finally:
-            logging.disable(logging.NOTSET)
+            logging.disable(before)
     deepspeed.utils.logger.setLevel(logging.ERROR)
-    # Otherwise a CPU run first spends a minute compiling this, and needs a compiler.
-    deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+    # Otherwise a CPU run probes a compiler, aloud in a notebook, and then spends a minute compiling this.
+    deepspeed.ops.__compatible_ops__ = {"deepspeed_shm_comm": False}
     # It keeps groups from an earlier run in this process, whose process group is closed.
     deepspeed.comm.comm.cdb = deepspeed.utils.groups._WORLD_GROUP = None
     return deepspeed

@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 
 from qdist.errors import QdistError
-from qdist.models.records.base import Batch, RecordModel
+from qdist.models.records.base import Batch, ModelOfRecords
 from qdist.seeds import Stream, stream
-from qdist.shards.reader import Dataset
+from qdist.shards.dataset import RecordDataset
 from qdist.training.batches import Groups, global_batches
 from qdist.training.holdout import Holdout
-from qdist.training.runs import Seen
+from qdist.training.seen import Seen
 from qdist.training.settings import Training
 
 _VALIDATION_GROUP = 128
@@ -40,7 +40,7 @@ class Feed(Protocol):
 
 
 class RecordFeed:
-    def __init__(self, dataset: Dataset, holdout: Holdout, training: Training) -> None:
+    def __init__(self, dataset: RecordDataset, holdout: Holdout, training: Training) -> None:
         self.dataset, self.holdout, self.training, self.held = dataset, holdout, training, holdout.gather(dataset)
         size = min(_VALIDATION_GROUP, max(map(len, self.held.values())))
         self.validation = Groups.cut(self.held.items(), size, stream(training.seed, Stream.NOISE))
@@ -48,7 +48,7 @@ class RecordFeed:
         readout = dataset.space.readout
         self.lossy = readout if readout and readout.is_lossy else None
 
-    def prepare(self, model: RecordModel) -> None:
+    def prepare(self, model: ModelOfRecords) -> None:
         if self.lossy and not model.takes_missing:
             raise QdistError("the calibration shows lost qubits, which this model cannot train on; use --model born.")
         model.prepare(self.dataset.conditions[self.trained_on], self.holdout.some_training_shots(self.dataset))

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 
 from qdist.files import write_file
-from qdist.schema.maps import MapSpace
-from qdist.shards.reader import Dataset
+from qdist.models.capabilities import LearnsByGradient
+from qdist.shards.dataset import Dataset, MapDataset, RecordDataset
 from qdist.tracking import Tracker, track
 from qdist.training.checkpoints import serialise
 from qdist.training.feeds import Feed, RecordFeed
@@ -17,7 +17,7 @@ from qdist.training.holdout import Holdout
 from qdist.training.loop import Trainer
 from qdist.training.map_feed import MapFeed
 from qdist.training.ranks import World
-from qdist.training.runs import METRICS, RUN, WEIGHTS, Run, RunConfig, fold_path
+from qdist.training.runs import METRICS, RUN, WEIGHTS, RunConfig, StoredRun, fold_path
 
 
 def fit(config: RunConfig, dataset: Dataset, out: Path, world: World) -> None:
@@ -29,7 +29,7 @@ def fit(config: RunConfig, dataset: Dataset, out: Path, world: World) -> None:
     ):
         for fold in range(config.train.folds):
             partial, folder = config.model_copy(update={"fold": fold}), fold_path(out, fold)
-            if not ((folder / RUN).exists() and Run.open(folder).config == partial):
+            if not ((folder / RUN).exists() and StoredRun.open(folder).config == partial):
                 _fit_one(partial, dataset, folder, world, Tracker())
         _fit_one(config, dataset, out, world, tracker)
 
@@ -37,12 +37,13 @@ def fit(config: RunConfig, dataset: Dataset, out: Path, world: World) -> None:
 def _fit_one(config: RunConfig, dataset: Dataset, out: Path, world: World, tracker: Tracker) -> None:
     training = config.train
     torch.manual_seed(training.seed)
-    model, holdout = config.make_model(), Holdout.of(dataset, training, config.fold)
+    model: Any = config.make_model()
     feed: Feed
-    if isinstance(config.space, MapSpace):
-        feed = MapFeed(dataset, holdout, training, model.steps_at_one_rate)
+    if isinstance(dataset, MapDataset):
+        feed = MapFeed(dataset, Holdout.of_maps(dataset, training), training, model.steps_at_one_rate)
     else:
-        feed = RecordFeed(dataset, holdout, training)
+        records = RecordDataset.open(dataset)
+        feed = RecordFeed(records, Holdout.of(records, training, config.fold), training)
 
     def finish(weights: dict[str, torch.Tensor], history: list[dict[str, Any]]) -> None:
         feed.save(out)
@@ -57,7 +58,8 @@ def _fit_one(config: RunConfig, dataset: Dataset, out: Path, world: World, track
         tracker.log(row := row | {"seconds": time.perf_counter() - start})
         finish(model.state_dict(), [row])
 
-    if not model.learns_by_gradient:
+    learns_by_gradient = isinstance(model, LearnsByGradient)
+    if not learns_by_gradient:
         return world.leader_does(fit_in_one_go)
     feed.prepare(model)
     title = "train" if config.fold is None else f"fold {config.fold + 1} of {training.folds}"

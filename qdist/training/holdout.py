@@ -6,26 +6,25 @@ from dataclasses import dataclass
 import numpy as np
 
 from qdist.errors import QdistError
+from qdist.schema.conditions import FEW_CONDITIONS
 from qdist.seeds import Stream, stream
+from qdist.shards.dataset import Dataset, MapDataset, RecordDataset
 from qdist.shards.manifest import Block
-from qdist.shards.reader import Dataset
 from qdist.training.settings import Training
 
 MAX_CONDITIONS = 64
 MAX_SHOTS = 20_000
-FEW_CONDITIONS = 4
 
 
 def distinct_states(dataset: Dataset) -> tuple[np.ndarray, np.ndarray]:
     """The training conditions, and which state each is. Rows with equal values are one, and must fall on one side."""
     ids = np.array(dataset.manifest.splits["train"], int)
     if not len(ids):
-        remedy = "import fiducial pairs" if dataset.holds_maps else "import it with a smaller --test-fraction"
-        raise QdistError(f"{dataset.path} has no training split; {remedy}.")
-    rows = dataset.conditions[ids]
-    return ids, np.unique(rows if dataset.holds_maps else dataset.space.comparable(rows), axis=0, return_inverse=True)[
-        1
-    ]
+        raise QdistError(
+            f"{dataset.path} has no training split; import shots with a smaller --test-fraction, and maps as fiducial "
+            "pairs."
+        )
+    return ids, np.unique(dataset.comparable_conditions()[ids], axis=0, return_inverse=True)[1]
 
 
 @dataclass(frozen=True)
@@ -37,12 +36,12 @@ class Holdout:
     seed: int
 
     @classmethod
-    def of(cls, dataset: Dataset, training: Training, fold: int | None = None) -> "Holdout":
+    def of(cls, dataset: RecordDataset, training: Training, fold: int | None = None) -> "Holdout":
         """For one fold of a cross-validation, or for the model that is kept."""
         if not training.folds:
             return cls.choose(dataset, training.validation, training.seed)
         ids, state = distinct_states(dataset)
-        if dataset.holds_maps or not 2 <= training.folds <= state.max() + 1:
+        if not 2 <= training.folds <= state.max() + 1:
             raise QdistError(
                 f"train.folds={training.folds} needs shots of at least so many conditions; give 0, or 2 or more."
             )
@@ -52,16 +51,24 @@ class Holdout:
         return cls(frozenset(ids[state % training.folds == fold].tolist()), 0.0, training.seed)
 
     @classmethod
-    def choose(cls, dataset: Dataset, fraction: float, seed: int) -> "Holdout":
-        ids, state = distinct_states(dataset)
-        states = state.max() + 1
-        if dataset.holds_maps and states < 2:
+    def of_maps(cls, dataset: MapDataset, training: Training) -> "Holdout":
+        if training.folds:
+            raise QdistError(f"train.folds={training.folds} is for shots, and these are maps; leave it out.")
+        if distinct_states(dataset)[1].max() < 1:
             raise QdistError(f"{dataset.path} has pairs of one state, and none to hold out; give two or more.")
-        if states >= FEW_CONDITIONS or dataset.holds_maps:
-            count = np.clip(round(fraction * states), 1, MAX_CONDITIONS)
-            held = stream(seed, Stream.SPLIT).permutation(states)[:count]
-            return cls(frozenset(ids[np.isin(state, held)].tolist()), 0.0, seed)
-        return cls._of_shots(dataset, fraction, seed)
+        return cls._of_states(dataset, training.validation, training.seed)
+
+    @classmethod
+    def choose(cls, dataset: Dataset, fraction: float, seed: int) -> "Holdout":
+        has_enough = distinct_states(dataset)[1].max() + 1 >= FEW_CONDITIONS
+        return cls._of_states(dataset, fraction, seed) if has_enough else cls._of_shots(dataset, fraction, seed)
+
+    @classmethod
+    def _of_states(cls, dataset: Dataset, fraction: float, seed: int) -> "Holdout":
+        ids, state = distinct_states(dataset)
+        count = np.clip(round(fraction * (state.max() + 1)), 1, MAX_CONDITIONS)
+        held = stream(seed, Stream.SPLIT).permutation(state.max() + 1)[:count]
+        return cls(frozenset(ids[np.isin(state, held)].tolist()), 0.0, seed)
 
     @classmethod
     def _of_shots(cls, dataset: Dataset, fraction: float, seed: int) -> "Holdout":
@@ -79,7 +86,7 @@ class Holdout:
             records = stream(self.seed, Stream.SPLIT, block.condition, block.start).permutation(records)
         return records[self.held(block) :], records[: self.held(block)]
 
-    def gather(self, dataset: Dataset) -> dict[int, np.ndarray]:
+    def gather(self, dataset: RecordDataset) -> dict[int, np.ndarray]:
         """The held-out records (M, L) of each condition, at most `MAX_SHOTS` in all."""
         limit = MAX_SHOTS // max(1, len(self.conditions))
         gathered: dict[int, np.ndarray] = {}
@@ -96,7 +103,7 @@ class Holdout:
             c: records[stream(self.seed, Stream.SPLIT, c).permutation(len(records))] for c, records in gathered.items()
         }
 
-    def some_training_shots(self, dataset: Dataset) -> np.ndarray:
+    def some_training_shots(self, dataset: RecordDataset) -> np.ndarray:
         """The first `MAX_SHOTS` that are not held out (M, L)."""
         found = np.zeros((0, dataset.space.sites), np.uint8)
         for block, records in dataset.blocks("train"):
@@ -104,7 +111,7 @@ class Holdout:
                 break
         return found[:MAX_SHOTS]
 
-    def _blocks_with_held_shots(self, dataset: Dataset) -> Iterable[tuple[Block, np.ndarray]]:
+    def _blocks_with_held_shots(self, dataset: RecordDataset) -> Iterable[tuple[Block, np.ndarray]]:
         for shard in dataset.shards("train"):
             if any(map(self.held, shard.blocks)):
                 yield from dataset.read(shard)

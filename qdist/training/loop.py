@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from tqdm.auto import tqdm
 
 from qdist.devices import has_bfloat16
 from qdist.errors import QdistError
 from qdist.models.base import Model
+from qdist.progress import progress
 from qdist.tracking import Tracker
 from qdist.training.batches import Groups
 from qdist.training.checkpoints import TrainingState
@@ -53,7 +53,7 @@ class Trainer:
         loss = torch.tensor(state.pending[0] * world.leads, device=world.device)
         shots, waited, clock = state.pending[1], 0.0, time.perf_counter()
         batches, silent = self.feed.batches(state.step), dict[str, Any]() if world.leads else {"disable": True}
-        bar = tqdm(desc=title, total=training.steps, initial=state.step, unit="step", mininterval=1, **silent)
+        bar = progress(None, title, "step", total=training.steps, initial=state.step, mininterval=1, **silent, delay=0)
         with bar, _stop_requests() as requests:
             for step in range(state.step + 1, training.steps + 1):
                 waited -= time.perf_counter()

@@ -12,15 +12,15 @@ from torch import Tensor
 
 from qdist.files import write_arrays
 from qdist.models.maps.base import Examples, Fiducials, MapModel, Pairs
-from qdist.models.maps.trust import Familiar
 from qdist.schema.maps import Maps, pixel_noise
 from qdist.seeds import Stream, stream
+from qdist.shards.dataset import MapDataset
 from qdist.shards.manifest import Block
-from qdist.shards.reader import Dataset
 from qdist.training.batches import Groups, shuffled_batches
 from qdist.training.holdout import Holdout
-from qdist.training.runs import SEEN
+from qdist.training.seen import SEEN
 from qdist.training.settings import Training
+from qdist.uncertainty.maps import Familiar
 
 _WINDOW_BYTES = 1 << 30
 _HELD_BLOCKS = 64
@@ -32,9 +32,9 @@ Arrays = dict[str, np.ndarray]
 class MapFeed:
     """An example is a row (block, rate, source, target). Those two count durations from 1, and 0 is the reference."""
 
-    def __init__(self, dataset: Dataset, holdout: Holdout, training: Training, stepwise: bool) -> None:
+    def __init__(self, dataset: MapDataset, holdout: Holdout, training: Training, stepwise: bool) -> None:
         self.dataset, self.holdout, self.training, self.stepwise = dataset, holdout, training, stepwise
-        self.space, self.shards = dataset.map_space, dataset.shards("train")
+        self.space, self.shards = dataset.space, dataset.shards("train")
         blocks = [block for shard in self.shards for block in shard.blocks]
         self.number = {block: number for number, block in enumerate(blocks)}
         held = [block for block in blocks if holdout.held(block)]
@@ -62,7 +62,7 @@ class MapFeed:
         rows = rng.permutation(np.concatenate([self._examples(block) for block in held]))
         return Groups.cut([(0, rows[:_HELD_EXAMPLES])], 1, rng)
 
-    def fit(self, model: MapModel) -> tuple[float, float]:
+    def fit(self, model: Any) -> tuple[float, float]:
         rows = [np.broadcast_arrays(a["time"], a["tau"], self.holdout.held(b) > 0) for b, a in self._blocks()]
         time, tau, held = map(np.concatenate, zip(*rows, strict=True))
         wanted, start, sides = np.zeros(len(held), bool), 0, (list[Any](), list[Any]())

@@ -8,9 +8,9 @@ import threading
 import time
 from pathlib import Path
 
-from qdist.environment import keep_freed_memory
+from qdist.environment import tune_own_process
 from qdist.errors import QdistError, file_fault
-from qdist.shards.reader import Dataset
+from qdist.shards.dataset import Dataset
 from qdist.storage import locate
 from qdist.training.fitting import fit
 from qdist.training.ranks import MEETING, STOP_SECONDS, join_world, tell
@@ -25,7 +25,7 @@ def _interrupt_when_the_parent_lets_go() -> None:
 
 
 def main() -> int:
-    keep_freed_memory()
+    tune_own_process()
     meeting = Path(os.environ[MEETING])
     job = json.loads((meeting / "job.json").read_text())
     signal.signal(signal.SIGTERM, signal.default_int_handler)

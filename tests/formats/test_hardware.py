@@ -136,8 +136,7 @@ def test_a_file_as_people_save_it_gives_the_clean_result(tmp_path, way):
 
 @pytest.mark.parametrize("way", ["upper case", "BOM and CRLF", "a title", "as it is"])
 def test_so_does_a_recipe(tmp_path, way):
-    from qdist.jobs.generate import resolve_recipe
-    from qdist.jobs.recipes import read_recipe
+    from qdist.simulation.recipes import read_recipe, resolve_recipe
 
     text = "family: heisenberg-chain\nsites: 4\n\nsolver: exact\nconditions:\n\ttrain: 3\n\tranges: {J: [1, 2]}\n"
     (tmp_path / "r.yaml").write_bytes(SAVED[way](text).replace("Run 12:", "# Run 12:").encode())

@@ -8,8 +8,8 @@ import pytest
 
 import qdist
 from qdist.cli import main
-from qdist.formats.operators import observable_of
-from qdist.formats.properties import read_observables
+from qdist.properties.lists import read_observables
+from qdist.properties.operators import observable_of
 from qdist.schema.pauli import PauliSum
 
 PRINTED = json.loads((Path(__file__).with_name("written_by_peers") / "operators.json").read_text())

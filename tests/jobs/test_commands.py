@@ -11,8 +11,8 @@ from filelock import FileLock
 
 import qdist
 from qdist.cli import main
-from qdist.jobs.generate import resolve_recipe
-from qdist.jobs.recipes import read_recipe, shipped_recipes
+from qdist.simulation.recipes import read_recipe, resolve_recipe, shipped_recipes
+from qdist.training.runs import RecordRun
 from tests.conftest import RECIPE, TINY, snapshot
 
 UPPER = np.triu_indices(4, 1)
@@ -110,7 +110,7 @@ def test_predict_refuses_what_the_training_bases_never_measured(imported, tmp_pa
     rng = np.random.default_rng(0)
     dataset = imported(records=2 * rng.integers(3, size=(300, 1)) + rng.integers(2, size=(300, 2)))  # XX, YY and ZZ
     run = qdist.train(dataset, out=tmp_path / "run", model="tests.own:Independent", settings={"train.steps": 2})
-    with pytest.raises(qdist.QdistError, match="in the training data, no shot measures 'X0 Y1'"):
+    with pytest.raises(qdist.QdistError, match="in the training data, no shot measures the observable 'X0 Y1'"):
         qdist.predict(run, observables="X0 Y1")
     found = qdist.predict(run)
     assert np.isfinite(found["correlation"][0, 0, 1])
@@ -182,7 +182,7 @@ def test_run_leaves_its_four_parts_and_repeats_without_touching_them(pool, tmp_p
         ("generate quickstart --out mine", "occupied"),
         ("generate quickstart --out mine/notes.txt", "occupied"),
         ("generate quickstart --out s3://bucket/new", "URL"),
-        ("generate quickstart --out data", "conditions.train is 24 there and 80 here"),
+        ("generate quickstart --out data", "shots is 400 there and 500 here"),
         ("run quickstart train.step=5 --out new", "did you mean 'train.steps'"),
         ("run quickstart steps=5 --out new", "did you mean 'train.steps'"),
         ("run quickstart model.widht=5 --out new", "did you mean 'model.width'"),
@@ -242,7 +242,7 @@ def test_the_report_tells_a_right_model_from_a_wrong_one_without_labels(chains, 
     )
     report = qdist.evaluate([right, wrong], bare, out=tmp_path / "report", settings={"samples": 1000})
     good, bad = report.models.values()
-    assert len(right.checks) == 3
+    assert len(RecordRun.open(right).checks) == 3
     assert good["held_out_chi_square"] < good["held_out_chi_square_limit"]
     assert good["held_out_model_error"] < good["held_out_shot_noise"] < bad["held_out_model_error"]
     assert "graph is consistent with the held-out shots" in (report.folder / "report.html").read_text()

@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import qdist
-from qdist.jobs.conditions import among
 from qdist.shadows.estimator import ShadowEstimator
+from qdist.uncertainty.familiarity import among
 
 
 def test_threads_and_shards_give_each_state_the_estimate_of_its_own_shots(imported, monkeypatch):
-    monkeypatch.setattr("qdist.jobs.state_shots.usable_threads", lambda: 3)
+    monkeypatch.setattr("qdist.shadows.state_shots.usable_threads", lambda: 3)
     records, shots = (
         np.random.default_rng(0).integers(6, size=(4, 300_000, 3), dtype=np.uint8),
         [50, 300_000, 7, 250_000],
@@ -20,8 +20,9 @@ def test_threads_and_shards_give_each_state_the_estimate_of_its_own_shots(import
     found = qdist.estimate(dataset)
     assert len(dataset.shards()) > 2
     for state, count in enumerate(shots):
-        for name, values in ShadowEstimator(dataset.space)(records[state, :count]).items():
-            np.testing.assert_allclose(found[name][state], values, rtol=1e-12)
+        for name, expected in ShadowEstimator(dataset.space)(records[state, :count]).items():
+            np.testing.assert_allclose(found[name][state], expected.value, rtol=1e-12)
+            np.testing.assert_allclose(found[f"{name}_error"][state], expected.error, rtol=1e-12)
 
 
 def test_a_long_observable_needs_no_memory_for_each_shot_of_a_shard(imported):

@@ -9,7 +9,7 @@ from qdist.cli import main
 from qdist.models.maps.swin.model import Swin
 from qdist.models.maps.swin.settings import SwinSettings
 from qdist.schema.maps import Grid, similarity
-from qdist.shards.reader import Dataset
+from qdist.shards.dataset import Dataset
 from qdist.training.holdout import Holdout
 from qdist.training.map_feed import MapFeed
 from qdist.training.settings import Training
@@ -84,7 +84,7 @@ def test_a_labs_own_channel_is_learned_from_its_pairs(tmp_path):
     options = {"test_fraction": 0.25, "settings": {"hamiltonian": "0.5 ad^2 a^2"}}
     dataset = qdist.import_data(tmp_path / "lab.npz", out=tmp_path / "data", **options)
     run = qdist.train(dataset, out=tmp_path / "run", settings={"model.levels": 9})
-    np.testing.assert_allclose(run.load_map_model().channel.parameters, [0.8, 0, 0, 0, 0.02, 0.1, 0, 0], atol=2e-3)
+    np.testing.assert_allclose(run.load_model().channel.parameters, [0.8, 0, 0, 0, 0.02, 0.1, 0, 0], atol=2e-3)
     assert qdist.evaluate(run, dataset, out=tmp_path / "report").models["lindblad"]["similarity"] > 0.9999
 
 
@@ -94,8 +94,8 @@ def test_a_bath_with_memory_is_recognised(kerr, tmp_path):
     assert "with memory" in json.loads((report.folder / "report.json").read_text())["notes"]["lindblad"][0]
     assert report.models["lindblad"]["similarity"] > 0.995
     for dataset, blocks in ((Dataset.open(report.folder / "dataset"), 3), (kerr, 8 * 5)):
-        feed = MapFeed(dataset, Holdout.of(dataset, Training()), Training(), False)
-        feed.prepare(Swin(dataset.map_space, SwinSettings()))
+        feed = MapFeed(dataset, Holdout.of_maps(dataset, Training()), Training(), False)
+        feed.prepare(Swin(dataset.space, SwinSettings()))
         assert len(feed.used) == blocks  # swin passes over references that are entangled with the bath
 
 
@@ -136,7 +136,7 @@ def test_unfamiliar_maps_and_lost_fringes_are_flagged_and_get_wide_errors(lindbl
 
 def test_exported_maps_come_back_unchanged_and_go_into_mitigate(kerr, tmp_path, capsys):
     again = qdist.import_data(qdist.export(kerr, out=tmp_path / "pairs.npz"), out=tmp_path / "again")
-    assert again.map_space == qdist.verify(kerr).map_space
+    assert again.space == qdist.verify(kerr).space
     np.testing.assert_array_equal(again.maps("train")[0].wigner, kerr.maps("train")[0].wigner)
     tests = qdist.export(kerr, out=tmp_path / "tests.npz", settings={"split": "test"})
     assert main(["mitigate", str(tests), "--model", "extrapolate", "--out", str(tmp_path / "clean.npz")]) == 0
@@ -151,7 +151,7 @@ def test_a_labs_conventions_must_be_stated_and_are_then_undone(tmp_path, refused
     assert "order=" in refused("import", tmp_path / "lab.npz", "--format", "wigner", "--out", tmp_path / "data")
     settings = {"order": "qp", "units": "alpha", "scale": "parity", "contrast": 0.8}
     dataset = qdist.import_data(tmp_path / "lab.npz", out=tmp_path / "data", format="wigner", settings=settings)
-    expected = qutip.wigner(qutip.coherent(20, 1 - 0.5j), *dataset.map_space.grid.axes)
+    expected = qutip.wigner(qutip.coherent(20, 1 - 0.5j), *dataset.space.grid.axes)
     np.testing.assert_allclose(dataset.maps("test")[0].wigner[0, 0], expected, atol=1e-6)
     assert "1 pixels" in str(dataset)
 
@@ -160,7 +160,7 @@ def test_a_measured_map_is_read_the_right_way_up_and_its_integral_is_questioned(
     folder, settings = published / "wigner-experiment", {"order": "pq", "units": "alpha", "scale": "density"}
     dataset = qdist.import_data(folder, out=tmp_path / "data", format="wigner", settings=settings)
     raw, x, y = (np.load(folder / f"{name}.npy") for name in ("wigner_data", "xvector", "yvector"))
-    ours, (q, p) = dataset.maps("test")[0].wigner[0, 0], dataset.map_space.grid.axes
+    ours, (q, p) = dataset.maps("test")[0].wigner[0, 0], dataset.space.grid.axes
     (row, column), (own_row, own_column) = (np.unravel_index(a.argmax(), a.shape) for a in (raw, ours))
     np.testing.assert_allclose([q[own_column], p[own_row]], 2**0.5 * np.array([x[column], y[row]]), atol=1e-6)
     assert "far from 1 in the units given" in (dataset.path / "report.html").read_text()

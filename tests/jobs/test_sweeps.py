@@ -8,10 +8,10 @@ import pytest
 import yaml
 
 import qdist
+from qdist import Run
 from qdist.jobs.sweep import _plan
-from qdist.jobs.train import resolve
 from qdist.jobs.trial import _training_keys
-from qdist.training.runs import Run
+from qdist.training.planning import resolve
 
 INFRA = Path(__file__).parents[2] / "infra"
 SHORT = {"train": {"steps": 3, "batch": 64}}
@@ -60,8 +60,7 @@ def test_a_sweep_that_cannot_work_is_refused_at_once(change, cause, refused, tmp
 
 @pytest.mark.parametrize("name", ["quadim", "born", "swin"])
 def test_both_ends_of_every_shipped_range_are_good_settings(name):
-    from qdist.jobs.generate import resolve_recipe
-    from qdist.jobs.recipes import read_recipe
+    from qdist.simulation.recipes import read_recipe, resolve_recipe
 
     for end, side in ((0, "min"), (-1, "max")):
         parameters = _plan(INFRA / "sweeps" / f"{name}.yaml", {}).parameters

@@ -8,19 +8,22 @@ from itertools import product
 
 import numpy as np
 import pytest
+import quimb as qu
+import quimb.tensor as qtn
 import torch
 
 from qdist.models.records.born.conditional import BornSettings, ConditionalBorn
 from qdist.models.records.born.sequences import SequenceBorn, SequenceSettings
 from qdist.models.records.chain_network import _Beliefs
 from qdist.mps.likelihood import pure_log_weights
+from qdist.mps.quimb_states import to_quimb
 from qdist.mps.sparse_likelihood import sparse_log_weights
+from qdist.properties.asked import Properties
 from qdist.schema.alphabet import Alphabet
 from qdist.schema.geometry import Geometry, chain_edges, couplings_on
 from qdist.schema.pauli import PauliSum
 from qdist.schema.space import RecordSpace
 from qdist.schema.symmetries import HEISENBERG
-from qdist.shadows.properties import Properties
 from tests.models.batches import batch_of
 from tests.systems import chain_space, chi_square_p, dense, operator, outcome_probabilities, reduced
 
@@ -47,9 +50,10 @@ def sequences(**settings):
 def member_densities(model, conditions):
     """Contract each member's raw tensors, trace out what is hidden, and apply its channel."""
     with torch.no_grad():
-        tensors = model.head.full(model.head(model.network(conditions[None]))).numpy().astype(complex)
+        full = model.head.full(model.head(model.network(conditions[None])))
+        tensors = (full if torch.is_tensor(full) else full.dense()).numpy().astype(complex)
     sites = model.space.sites
-    for member, damping in zip(tensors, model._damping_array(), strict=True):
+    for member, kept in zip(tensors, model._kept(), strict=True):
         vector = reduce(lambda left, right: np.tensordot(left, right, 1), member)[: model.head.mixture, ..., 0]
         vector = np.moveaxis(
             vector.reshape(len(vector), *[2, model.settings.purification] * sites), range(1, 2 * sites, 2), range(sites)
@@ -57,7 +61,7 @@ def member_densities(model, conditions):
         density = vector.reshape(2**sites, -1) @ vector.reshape(2**sites, -1).conj().T
         for site in range(sites):
             twirled = sum(operator([(site, a)], sites) @ density @ operator([(site, a)], sites) for a in range(4)) / 4
-            density = damping[1] * density + (1 - damping[1]) * twirled
+            density = kept * density + (1 - kept) * twirled
         yield density / np.trace(density)
 
 
@@ -145,13 +149,41 @@ def test_samples_follow_the_likelihood_with_a_template_and_in_any_order(machine)
         assert chi_square_p(filled[:, [0, 2]], exact[:, token].sum(tuple(range(2, exact.ndim - 1)))) > 1e-3
 
 
+def test_the_ensembles_state_in_quimb_gives_the_models_probabilities(machine):
+    model, conditions, exact = machine
+    with torch.no_grad():
+        members = model.members(conditions)
+        effects = model._effects().numpy() if model.space.alphabet else model.space.measurement.effects()
+    np.testing.assert_allclose(outcome_probabilities(to_quimb(members).to_dense(), effects), exact, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["su2", "su2, odd", "su2, noisy, tetrahedral", "free", "free, purified"])
+def test_quimbs_expectation_values_of_each_member_and_of_the_ensemble_are_the_read_out(name):
+    model, conditions = MACHINES[name]()
+    sites = model.space.sites
+    strings = ["XYZ", "YIY", "IZI", "ZZI"]
+    texts = [" ".join(f"{letter}{site}" for site, letter in enumerate(s) if letter != "I") for s in strings]
+    with torch.no_grad():
+        members = model.members(conditions)
+        read = model.read_out(conditions, Properties.read(sites, observables=texts))["observables"]
+    operators = [qtn.MPO_product_operator([qu.pauli(letter) for letter in s.ljust(sites, "I")]) for s in strings]
+    for chosen, expected in [(members, read.mean(0)), *(([member], read[n]) for n, member in enumerate(members))]:
+        state = to_quimb(chosen)
+        if isinstance(state, qtn.MatrixProductState):
+            found = [qtn.expec_TN_1D(state.H, operator, state) for operator in operators]
+        else:
+            found = [operator.apply(state).trace() for operator in operators]
+        np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
 @pytest.mark.parametrize("name", ["su2", "su2, odd", "su2, noisy, tetrahedral", "free", "free, purified"])
 def test_the_read_out_is_that_of_the_density_matrix(name):
     model, conditions = MACHINES[name]()
     sites, text = model.space.sites, "0.5 X0 Y1 Z2 - Y0 Y2 + 0.3 Z1 + 2"
     with torch.no_grad():
         pairs, named = (
-            model.read_out(conditions, p) for p in (Properties(), Properties.checked([text], [[2, 0, 1]], sites))
+            model.read_out(conditions, p)
+            for p in (Properties(), Properties.read(sites, observables=[text], subsystems=[[2, 0, 1]]))
         )
     for member, density in enumerate(member_densities(model, conditions)):
         entropies = [
@@ -176,8 +208,8 @@ def test_the_compiled_likelihood_and_its_gradient_equal_the_plain_ones(sites):
         torch.rand(2, 150),
     )
     tensors = head(model.network(conditions[None])).detach().requires_grad_()
-    fast = sparse_log_weights(head.values(tensors), head.pattern, bras, records, head.mixture)
-    plain = pure_log_weights(head.full(tensors), bras, records, head.mixture)
+    fast = sparse_log_weights(head.full(tensors), bras, records, head.mixture)
+    plain = pure_log_weights(head.full(tensors).dense(), bras, records, head.mixture)
     possible = plain.detach() > plain.max() - 15  # a singlet forbids some shots, and their logs are rounding noise
     torch.testing.assert_close(fast[possible], plain[possible], atol=1e-3, rtol=1e-4)
     gradients = [torch.autograd.grad((weights * upstream * possible).sum(), tensors)[0] for weights in (fast, plain)]
@@ -213,9 +245,9 @@ def test_the_compiled_gradient_has_the_same_bits_fresh_from_the_compiler_and_fro
 
         torch.manual_seed(0)
         head, bras = SymmetricTensors(8, 2, 4, 16, False), torch.randn(8, 6, 2, dtype=torch.complex64)
-        values = head.values(head(torch.randn(2, 2, 1, 8, 4)))
-        weights = sparse_log_weights(values, head.pattern, bras, torch.randint(6, (2, 64, 8)), 1)
-        print(torch.autograd.grad(weights.sum(), values)[0].tolist())
+        tensors = head.full(head(torch.randn(2, 2, 1, 8, 4)))
+        weights = sparse_log_weights(tensors, bras, torch.randint(6, (2, 64, 8)), 1)
+        print(torch.autograd.grad(weights.sum(), tensors.values)[0].tolist())
     """
     variables = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
     fresh, cached = (subprocess.check_output([sys.executable, "-c", code], env=variables) for _ in range(2))

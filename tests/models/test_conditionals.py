@@ -10,13 +10,14 @@ from scipy.stats import chisquare
 
 import qdist
 from qdist.models import default_model, model_class
+from qdist.models.capabilities import Generates
 from qdist.models.records.base import Batch, Noise
 from qdist.models.records.kernels import NtkRegressor
 from qdist.models.records.masked import independent_sets
+from qdist.properties.asked import Properties
 from qdist.reports.metrics import pairs, rms
 from qdist.schema.pauli import PauliSum
 from qdist.shadows.estimator import ShadowEstimator
-from qdist.shadows.properties import Properties
 from qdist.shards.labels import read_labels
 from qdist.spins.recipe import Recipe
 
@@ -56,11 +57,11 @@ def test_turning_all_the_evidence_turns_the_answer(recipe):
 @pytest.mark.parametrize("recipe", [CHAIN, LATTICE, ISING, CHAIN | {"povm": "tetrahedral"}])
 def test_the_pairs_that_are_read_out_are_the_networks_own_conditionals(recipe):
     from qdist.models.records.bloch.state import ConditionalState
-    from qdist.shadows.frames import make_frame
+    from qdist.moments.frames import make_frame
 
     model, row = untrained("masked-diffusion", recipe, 0.03, **SMALL)
-    dual = make_frame(model.space, "inverse").values[..., :-1]
-    state = ConditionalState(model.network, row, dual)
+    dual = make_frame(model.space.measurement, "inverse").values[..., :-1]
+    state = ConditionalState(model.network, row, model.space)
     joint = state._joint([2, 0], [np.arange(model.space.tokens)] * 2)
     np.testing.assert_allclose(dual[2] @ joint @ dual[0].T, state.pair_paulis()[2, 0], atol=1e-4)
     string = PauliSum.parse("X0 Y1 Z2").terms[0][1]
@@ -91,7 +92,7 @@ def test_the_masked_bound_of_independent_sites_is_their_entropy_and_ignores_lost
     for parameter in model.parameters():
         parameter.zero_()
     records = torch.tensor([[[0, 1, 2, 3], [5, 255, 255, 1]]])
-    bound = model.negative_log_likelihood(Batch(records, row[None], Noise([0], row.device), None))
+    bound = model.negative_log_likelihood_bound(Batch(records, row[None], Noise([0], row.device), None))
     np.testing.assert_allclose(bound[0], [4 * np.log(6), 2 * np.log(6)], rtol=1e-5)
 
 
@@ -125,7 +126,7 @@ def test_a_model_predicts_unseen_states_better_than_their_mean(name, chains, tmp
     named = qdist.predict(run, conditions=tested, observables=["X0 X1 + Y0 Y1 + Z0 Z1"])
     np.testing.assert_allclose(named["observables"][:, 0], 3 * predicted["correlation"][:, 0, 1], atol=1e-5)
     trained = run.load_model()
-    if not trained.generates:
+    if not isinstance(trained, Generates):
         np.save(tmp_path / "x.npy", tested)
         asked = [run.path, "--conditions", tmp_path / "x.npy", "--out", tmp_path / "s.npz"]
         assert "a regressor" in refused("sample", *asked, "--shots", 5)
@@ -134,7 +135,7 @@ def test_a_model_predicts_unseen_states_better_than_their_mean(name, chains, tmp
     with torch.no_grad():
         shots = trained.sample(torch.tensor(tested[0]).float(), 8000, torch.Generator().manual_seed(0))
     sampled = ShadowEstimator(chains.space, Properties())(shots.numpy().astype(np.uint8))
-    assert rms(pairs(sampled["correlation"] - predicted["correlation"][0])) < 0.07
+    assert rms(pairs(sampled["correlation"].value - predicted["correlation"][0])) < 0.07
 
 
 def test_the_default_model_follows_the_geometry():

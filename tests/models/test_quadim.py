@@ -45,7 +45,7 @@ def test_given_the_exact_denoiser_the_samplers_draw_the_exact_distribution(sampl
 def test_given_the_exact_denoiser_the_bound_is_the_entropy():
     records = draw(SINGLET, 20_000, np.random.default_rng(0))[None]
     with torch.no_grad():
-        bound = with_the_exact_posterior(Sampler()).negative_log_likelihood(batch_of(records, np.zeros((1, 0))))
+        bound = with_the_exact_posterior(Sampler()).negative_log_likelihood_bound(batch_of(records, np.zeros((1, 0))))
     entropy = -(SINGLET[SINGLET > 1e-12] * np.log(SINGLET[SINGLET > 1e-12])).sum()
     assert bound.mean().item() == pytest.approx(entropy, abs=4 * bound.std().item() / 20_000**0.5)
 

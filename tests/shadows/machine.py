@@ -5,19 +5,21 @@ from itertools import product
 
 import numpy as np
 
+from qdist.properties.asked import Properties
+from qdist.schema.estimate import stack
 from qdist.schema.pauli import PauliSum
-from qdist.shadows.properties import Properties, Target
 from tests.systems import PAULI6, dense, outcome_probabilities, projector, random_vector, reduced
 
 KET = random_vector(3, 11)
 STATE = 0.9 * projector(KET) + 0.1 * np.eye(8) / 8
-ASKED = Properties.checked(
-    ["Z1", "Z0 Z1 + 0.5 Z0 - 2 Y1 X2 + Z0 Z1 X2"],
-    ["0", "2,0"],
+SUBSYSTEMS = ["0", "2,0"]
+ASKED = Properties.read(
     3,
+    observables=["Z1", "Z0 Z1 + 0.5 Z0 - 2 Y1 X2 + Z0 Z1 X2"],
+    subsystems=SUBSYSTEMS,
     mutual=["0:1"],
     densities=["1"],
-    targets=[Target.of("ket", (0, 1, 2), KET)],
+    fidelities=[KET],
 )
 SETTINGS = np.array(list(product(range(3), repeat=3)))
 BITS = np.array(list(product(range(2), repeat=3)))
@@ -47,9 +49,9 @@ def truth(state):
 
 def pulls(found, exact):
     """By name, each experiment's distance from the truth in error bars; without values that are 0 by definition."""
-    scores = {}
-    for name in exact.keys() & found[0].keys():
-        values, errors = (np.array([row[key] for row in found]) for key in (name, f"{name}_error"))
+    scores, stacked = {}, stack(found)
+    for name in exact.keys() & stacked.keys():
+        values, errors = stacked[name].value, stacked[name].error
         if values.ndim == 3:
             values, errors = (array[:, *np.triu_indices(3, 1)] for array in (values, errors))
         varies = errors.any(0)

@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 
+from qdist.properties.asked import Properties
+from qdist.schema.estimate import Estimate
 from qdist.schema.geometry import chain_edges, couplings_on
-from qdist.shadows.calibration import calibrate, outside_training_range
-from qdist.shadows.properties import Properties
+from qdist.uncertainty.calibration import calibrate
+from qdist.uncertainty.familiarity import outside_training_range
 from tests.systems import chain_space
 
 
@@ -11,12 +13,10 @@ from tests.systems import chain_space
 def test_model_error_is_measured_where_the_shots_resolve_it_and_bounded_where_not(model_error, resolved):
     rng, shape = np.random.default_rng(0), (400, 1)
     truth = rng.uniform(-1, 1, shape)
-    predicted = {
-        "observables": truth + np.hypot(model_error, 0.02) * rng.normal(size=shape),
-        "observables_error": np.full(shape, 0.02),
-    }
-    measured = {"observables": truth + 0.05 * rng.normal(size=shape), "observables_error": np.full(shape, 0.05)}
-    found = calibrate(predicted, measured, chain_space(2), Properties.checked(["Z0"], [], 2))
+    predicted = Estimate(truth + np.hypot(model_error, 0.02) * rng.normal(size=shape), np.full(shape, 0.02))
+    measured = Estimate(truth + 0.05 * rng.normal(size=shape), np.full(shape, 0.05))
+    asked = Properties.read(2, observables="Z0")
+    found = calibrate({"observables": predicted}, {"observables": measured}, chain_space(2), asked)
     assert found.resolved == resolved
     uncertainty = (model_error**2 + 0.02**2 + 0.05**2) * (2 / 400) ** 0.5
     assert (

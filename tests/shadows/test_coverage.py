@@ -8,24 +8,24 @@ import qutip
 
 import qdist
 from qdist.formats.base import plain_geometry
-from qdist.schema.pauli import PauliSum
+from qdist.properties.asked import Properties
+from qdist.schema.estimate import stack
 from qdist.schema.povm import make_povm
 from qdist.schema.readout import Readout
 from qdist.schema.space import RecordSpace
 from qdist.shadows import groups
 from qdist.shadows.estimator import ShadowEstimator
-from qdist.shadows.properties import Properties, Target
 
 KET = qutip.rand_ket([2, 2, 2], seed=3)
 STATE = 0.9 * KET.proj() + 0.1 * qutip.qeye([2, 2, 2]) / 8
 X, Y, Z, ONE = qutip.sigmax(), qutip.sigmay(), qutip.sigmaz(), qutip.qeye(2)
 FLIPS = np.array([[0.02, 0.08], [0.05, 0.12], [0.01, 0.04]])
-ASKED = Properties(
-    (PauliSum.parse("X0 Y2"), PauliSum.parse("Z0 Z1 + 0.5 Z0 - 2 Y1 X2 + Z0 Z1 X2")),
-    ((0,), (2, 0)),
-    (((0,), (1,)),),
-    (),
-    (Target.of("ket", (0, 1, 2), KET.full()[:, 0]),),
+ASKED = Properties.read(
+    3,
+    observables=["X0 Y2", "Z0 Z1 + 0.5 Z0 - 2 Y1 X2 + Z0 Z1 X2"],
+    subsystems=["0", "2,0"],
+    mutual=["0:1"],
+    fidelities=[KET.full()[:, 0]],
 )
 
 
@@ -69,11 +69,10 @@ def space(readout=None):
 
 
 def assert_covered(found, low=0.92, high=0.98):
+    stacked = stack(found)
     for name, truth in TRUTH.items():
-        if name in found[0]:
-            values, errors = (np.array([row[key] for row in found]) for key in (name, f"{name}_error"))
-            coverage = (np.abs(values - truth) <= 2 * errors).mean(0)
-            assert ((low <= coverage) & (coverage <= high)).all(), (name, coverage)
+        coverage = (np.abs(stacked[name].value - truth) <= 2 * stacked[name].error).mean(0)
+        assert ((low <= coverage) & (coverage <= high)).all(), (name, coverage)
 
 
 @pytest.mark.parametrize("calibrated", [False, True])
@@ -99,17 +98,15 @@ def test_biased_settings_give_unbiased_values_and_the_inverse_channel_refuses_th
 
 
 def test_the_inverse_channel_on_shared_settings_gets_the_jackknifes_bars():
-    rng, estimator = (
-        np.random.default_rng(2),
-        ShadowEstimator(space(), Properties(ASKED.observables, ((2, 0),)), "inverse", False),
-    )
+    rng, asked = np.random.default_rng(2), Properties.read(3, observables=ASKED.observables, subsystems=["2,0"])
+    estimator = ShadowEstimator(space(), asked, "inverse", checked=False)
     shots = [experiment(rng, 160, 50) for _ in range(300)]
     found = [groups.jackknife(estimator, [s], np.arange(0, 8000, 400), rng) for s in shots]
     truth = {"observables": TRUTH["observables"], "entropies": TRUTH["entropies"][1:]}
     for name, values in truth.items():
-        assert np.mean([np.abs(row[name] - values) <= 2 * row[f"{name}_error"] for row in found], 0).min() > 0.9
+        assert np.mean([np.abs(row[name].value - values) <= 2 * row[name].error for row in found], 0).min() > 0.9
     whole = qdist.estimate(shots[0], observables=ASKED.observables, settings={"estimator": "inverse"})
-    assert (whole["observables_error"][0] > 1.5 * estimator(shots[0])["observables_error"]).all()
+    assert (whole["observables_error"][0] > 1.5 * estimator(shots[0])["observables"].error).all()
 
 
 def test_a_median_of_means_shrugs_off_a_burst_of_bad_shots():

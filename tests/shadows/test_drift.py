@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import qdist
+from qdist.properties.asked import Properties
 from qdist.shadows import drift
 from qdist.shadows.estimator import ShadowEstimator
-from qdist.shadows.properties import Properties
 from tests.shadows.machine import ASKED, STATE, chances_of, measure, pulls, truth
 from tests.systems import chain_space, projector, random_vector
 
@@ -94,7 +94,7 @@ def test_a_table_of_counts_does_not_drift_however_its_rows_are_sorted(by, tmp_pa
     (tmp_path / "counts.csv").write_text("\n".join(["basis,outcome,count", *lines]))
     found = qdist.estimate(qdist.import_data(tmp_path / "counts.csv", out=tmp_path / "data"))
     assert not drifted(found)
-    np.testing.assert_allclose(found["purity_error"][0], ShadowEstimator(chain_space(3))(records)["purity_error"])
+    np.testing.assert_allclose(found["purity_error"][0], ShadowEstimator(chain_space(3))(records)["purity"].error)
 
 
 def test_jobs_in_one_basis_are_told_apart_by_the_entries_of_their_file():

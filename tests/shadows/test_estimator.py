@@ -4,10 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qdist import QdistError
+from qdist.properties.asked import Properties
+from qdist.schema.estimate import stack
 from qdist.schema.pauli import PauliSum
 from qdist.shadows.counting import pair_counts
 from qdist.shadows.estimator import ShadowEstimator
-from qdist.shadows.properties import Properties, stack
 from tests.systems import (
     PAULI6,
     SIGMA,
@@ -22,7 +23,7 @@ from tests.systems import (
 
 DENSITY = 0.8 * projector(random_vector(3, 5)) + 0.2 * projector(random_vector(3, 6))
 SUM = "0.5 X0 Y1 - Y1 + 2 Y1 Z2 + X0 Y1 Z2 + 0.25"
-NAMED = Properties.checked([SUM], [[2, 0], [0, 1, 2]], 3)
+NAMED = Properties.read(3, observables=[SUM], subsystems=[[2, 0], [0, 1, 2]])
 
 
 def purity(sites):
@@ -42,10 +43,10 @@ def test_the_inverse_estimator_is_the_papers_equations_9_and_10():
     snapshots = np.array([np.kron(9 * PAULI6[a] - np.eye(2), 9 * PAULI6[b] - np.eye(2)) for a, _, b in records])
     overlaps = np.einsum("mij,nji->mn", snapshots, snapshots).real
     found = ShadowEstimator(chain_space(3), estimator="inverse")(records)
-    assert found["correlation"][0, 2] == pytest.approx(
+    assert found["correlation"].value[0, 2] == pytest.approx(
         np.trace(snapshots.mean(0) @ sum(np.kron(s, s) for s in SIGMA[1:])).real / 3
     )
-    assert found["purity"][0, 2] == pytest.approx((overlaps.sum() - overlaps.trace()) / (60 * 59))
+    assert found["purity"].value[0, 2] == pytest.approx((overlaps.sum() - overlaps.trace()) / (60 * 59))
 
 
 @pytest.mark.parametrize(
@@ -67,7 +68,7 @@ def test_estimates_are_unbiased_and_their_errors_are_their_spread(povm, estimato
         (named, "entropies", (0,), -np.log(purity([0, 2]))),
         (named, "entropies", (1,), -np.log(purity([0, 1, 2]))),
     ]:
-        values, errors = found[name][:, *index], found[f"{name}_error"][:, *index]
+        values, errors = found[name].value[:, *index], found[name].error[:, *index]
         assert abs(values.mean() - exact) < 4 * values.std() / repeats**0.5, name
         assert np.sqrt(np.mean(errors**2)) / values.std() == pytest.approx(1, abs=4 / (2 * repeats) ** 0.5), name
 
@@ -75,7 +76,7 @@ def test_estimates_are_unbiased_and_their_errors_are_their_spread(povm, estimato
 def test_errors_stay_right_when_many_shots_share_a_setting():
     rng, estimator, pulls = (
         np.random.default_rng(2),
-        ShadowEstimator(chain_space(3), Properties.checked(["X0 Y1 - Y1"], [], 3)),
+        ShadowEstimator(chain_space(3), Properties.read(3, observables="X0 Y1 - Y1")),
         [],
     )
     probabilities, exact = (
@@ -89,7 +90,7 @@ def test_errors_stay_right_when_many_shots_share_a_setting():
             for s in settings
         ]
         found = estimator(np.concatenate(shots))
-        pulls.append((found["observables"][0] - exact) / found["observables_error"][0])
+        pulls.append((found["observables"].value[0] - exact) / found["observables"].error[0])
     assert np.std(pulls) == pytest.approx(1, abs=4 / 600**0.5)
 
 
@@ -101,8 +102,9 @@ def test_tallies_add():
     in_parts = estimator.finish(
         estimator.tally(records[:100]) + estimator.tally(records[100:]), np.split(records, [500])
     )
-    for name, values in estimator(records).items():
-        np.testing.assert_allclose(in_parts[name], values)
+    for name, whole in estimator(records).items():
+        np.testing.assert_allclose(in_parts[name].value, whole.value)
+        np.testing.assert_allclose(in_parts[name].error, whole.error)
 
 
 def test_a_missing_token_removes_its_site_from_that_shot_only():
@@ -112,32 +114,32 @@ def test_a_missing_token_removes_its_site_from_that_shot_only():
     )
     lossy = records.copy()
     lossy[:300, 0] = 255
-    found = estimator(lossy)["correlation"]
-    assert found[0, 1] == pytest.approx(estimator(records[300:])["correlation"][0, 1])
-    assert found[1, 2] == pytest.approx(estimator(records)["correlation"][1, 2])
+    found = estimator(lossy)["correlation"].value
+    assert found[0, 1] == pytest.approx(estimator(records[300:])["correlation"].value[0, 1])
+    assert found[1, 2] == pytest.approx(estimator(records)["correlation"].value[1, 2])
 
 
 def test_shots_that_all_agree_still_have_an_error():
     found = ShadowEstimator(chain_space(2, "Z"))(np.tile(np.uint8([4, 5]), (100, 1)))
-    assert found["one_site"].tolist() == [1, -1]
-    assert found["two_site"][0, 1] == -1
-    assert 0.01 < found["two_site_error"][0, 1] < 0.03
+    assert found["one_site"].value.tolist() == [1, -1]
+    assert found["two_site"].value[0, 1] == -1
+    assert 0.01 < found["two_site"].error[0, 1] < 0.03
 
 
 def test_a_noisy_purity_never_makes_an_entropy_nan():
     rng = np.random.default_rng(5)
     found = ShadowEstimator(chain_space(30), estimator="inverse")(rng.integers(6, size=(20, 30), dtype=np.uint8))
-    assert found["purity"].min() < 0
-    assert np.isfinite(found["renyi2"]).all()
+    assert found["purity"].value.min() < 0
+    assert np.isfinite(found["renyi2"].value).all()
 
 
 def test_what_the_bases_cannot_determine_is_refused():
     with pytest.raises(QdistError, match="cannot determine X0 Z1"):
-        ShadowEstimator(chain_space(2, "Z"), Properties.checked(["X0 Z1"], [], 2))
+        ShadowEstimator(chain_space(2, "Z"), Properties.read(2, observables="X0 Z1"))
     with pytest.raises(QdistError, match="informationally complete"):
-        ShadowEstimator(chain_space(2, "Z"), Properties.checked([], ["0"], 2))
-    estimator = ShadowEstimator(chain_space(2), Properties.checked(["X0 Y1"], [], 2))
-    with pytest.raises(QdistError, match="no shot measures 'X0 Y1'"):
+        ShadowEstimator(chain_space(2, "Z"), Properties.read(2, subsystems=["0"]))
+    estimator = ShadowEstimator(chain_space(2), Properties.read(2, observables="X0 Y1"))
+    with pytest.raises(QdistError, match="no shot measures the observable 'X0 Y1'"):
         estimator.require_determined(estimator(np.uint8([[0, 0], [2, 2], [4, 5]])))
 
 

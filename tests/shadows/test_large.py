@@ -9,10 +9,12 @@ import pytest
 
 import qdist
 from qdist.mps.state import Mps
+from qdist.properties.asked import Properties
+from qdist.properties.fidelity import Fidelity
+from qdist.properties.observable import MAX_TERMS, Observable
 from qdist.schema.pauli import PauliSum
 from qdist.schema.readout import Readout
 from qdist.shadows.estimator import ShadowEstimator
-from qdist.shadows.properties import MAX_TERMS, Properties, Target
 from tests.shadows.machine import KET, STATE, chances_of, detect, measure
 from tests.systems import chain_space, operator, projector, random_vector
 
@@ -33,13 +35,13 @@ def peak_bytes(work):
 @pytest.mark.parametrize("compiled", [False, True])
 def test_a_sum_of_terms_has_the_value_and_error_that_their_joint_table_gives(compiled, estimator, monkeypatch):
     monkeypatch.setattr("qdist.shadows.observables._FEW_FACTORS", 0 if compiled else 1000)
-    rng, target = np.random.default_rng(0), Target.of("ket", (0, 1, 2), KET)
+    rng, target = np.random.default_rng(0), Fidelity.of("ket", (0, 1, 2), KET)
     readout = Readout(shots=[(900, 700)] * 3, wrong=[(20, 50), (5, 9), (40, 30)], lost=[(100, 300)] * 3)
     records = detect(measure(chances_of(STATE), rng.integers(27, size=5000), rng), readout.flips, readout.losses, rng)
-    asked = Properties((PauliSum.parse("2"), every_string(target.weights, 3)), targets=(target,))
+    asked = Properties((Observable(PauliSum.parse("2")), Observable(every_string(target.weights, 3)), target))
     found = ShadowEstimator(chain_space(3).model_copy(update={"readout": readout}), asked, estimator)(records)
-    np.testing.assert_allclose(found["observables"], [2, *found["fidelities"]])
-    np.testing.assert_allclose(found["observables_error"], [0, *found["fidelities_error"]], rtol=1e-3)
+    np.testing.assert_allclose(found["observables"].value, [2, *found["fidelities"].value])
+    np.testing.assert_allclose(found["observables"].error, [0, *found["fidelities"].error], rtol=1e-3)
 
 
 def test_the_longest_observable_has_the_mean_and_error_of_its_values_shot_by_shot():

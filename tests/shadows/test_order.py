@@ -6,9 +6,9 @@ import pytest
 import qdist
 from qdist.training.batches import global_batches
 from qdist.training.holdout import MAX_SHOTS, Holdout
-from qdist.training.runs import MAX_SETTINGS, Seen
+from qdist.training.seen import MAX_SETTINGS, Seen
 from qdist.training.settings import Training
-from tests.shadows.machine import ASKED, STATE, chances_of, measure, truth
+from tests.shadows.machine import ASKED, STATE, SUBSYSTEMS, chances_of, measure, truth
 
 
 def sorted_by(records, *keys):
@@ -26,7 +26,7 @@ def test_the_median_of_means_of_sorted_shots_is_their_mean(zeros, ones):
 def test_a_median_of_means_is_the_same_for_any_sorting_and_lies_within_its_bar(groups):
     rng = np.random.default_rng(0)
     records = measure(chances_of(STATE), rng.integers(27, size=20_000), rng)
-    asked = {"observables": ASKED.observables, "subsystems": ASKED.subsystems, "settings": {"median_of_means": groups}}
+    asked = {"observables": ASKED.observables, "subsystems": SUBSYSTEMS, "settings": {"median_of_means": groups}}
     by_basis, by_outcome = (
         qdist.estimate(sorted_by(records, *keys), **asked)
         for keys in ((records // 2, records % 2), (records % 2, records // 2))

@@ -5,9 +5,9 @@ import pytest
 
 import qdist
 from qdist.formats.calibration import read_calibration
+from qdist.properties.asked import Properties
 from qdist.schema.readout import Readout
 from qdist.shadows.estimator import ShadowEstimator
-from qdist.shadows.properties import Properties
 from tests.shadows.machine import (
     ASKED,
     STATE,

@@ -3,7 +3,7 @@
 import re
 
 import qdist
-from qdist.training.runs import Run
+from qdist import Run
 from tests.stack.sandbox import REPOSITORY, needs_namespace
 
 pytestmark = needs_namespace

@@ -10,6 +10,7 @@ from safetensors.torch import load_file
 import qdist
 from qdist.training import loop
 from qdist.training.optimizer import MuonAdamW
+from qdist.training.runs import RecordRun
 from qdist.training.settings import Training
 from tests.conftest import TINY, snapshot
 
@@ -40,7 +41,7 @@ def test_two_ranks_see_each_training_shot_once_an_epoch(imported, tmp_path, monk
     settings = {"train": {"steps": 2 * 9, "batch": 64, "folds": 0}}
     run = qdist.train(dataset, out=tmp_path / "run", model="tests.own:Witness", ranks=2, settings=settings)
     seen = np.array([np.fromfile(tmp_path / f"rank{rank}", np.uint8).reshape(2, -1, 4) for rank in (0, 1)])
-    expected = np.delete(records, int(run.seen.held_conditions.item()), 0).reshape(-1, 4).tolist()
+    expected = np.delete(records, int(RecordRun.open(run).seen.held_conditions.item()), 0).reshape(-1, 4).tolist()
     for epoch in (0, 1):
         assert sorted(seen[:, epoch].reshape(-1, 4).tolist()) == expected
 

@@ -62,7 +62,12 @@ class Fiducials:
 
 
 class MapModel(Model, ABC):
-    """Subclass it, and name the class as `--model module:Class`. It gives `mitigate`, and either `loss` or `fit`."""
+    """Subclass it, and name the class as `--model module:Class`.
+
+    It gives `mitigate`, and one of these:
+    `loss(examples: Examples)`, the loss of each example (B, 1);
+    `fit(pairs: Fiducials, held: Fiducials)`, which learns from `pairs`, chooses by `held`, and gives each one's loss.
+    """
 
     space: MapSpace
     takes_any_maps: ClassVar[bool] = False
@@ -76,14 +81,6 @@ class MapModel(Model, ABC):
 
     @abstractmethod
     def mitigate(self, maps: Maps) -> Cleaned: ...
-
-    def loss(self, examples: Examples) -> Tensor:
-        """The loss of each example (B, 1)."""
-        raise NotImplementedError
-
-    def fit(self, pairs: Fiducials, held: Fiducials) -> tuple[float, float]:
-        """Learn from `pairs`, choose by `held`, and return the loss on each."""
-        raise NotImplementedError
 
     def wanted(self, time: np.ndarray, tau: np.ndarray) -> np.ndarray:
         """Which of the pairs with these times `fit` needs."""

@@ -72,7 +72,6 @@ def _bands(maps: Tensor) -> Tensor:
 
 
 class Extrapolate(MapModel):
-    learns_by_gradient = False
     takes_any_maps = True
 
     @classmethod

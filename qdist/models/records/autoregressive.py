@@ -35,7 +35,6 @@ class Autoregressive(RecordModel):
     """A missing token is read as a letter of its own and adds nothing to the loss."""
 
     settings: AutoregressiveSettings
-    likelihood_name = "nll"
     takes_missing = True
 
     def __init__(self, space: RecordSpace, settings: AutoregressiveSettings) -> None:

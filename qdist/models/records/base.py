@@ -3,20 +3,20 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from qdist.errors import QdistError
 from qdist.models.base import Model
-from qdist.models.records.readout import PairState, read_out
+from qdist.models.capabilities import LearnsByGradient
+from qdist.properties.asked import Properties
+from qdist.properties.states import PairState
+from qdist.schema.conditions import FEW_CONDITIONS
 from qdist.schema.space import RecordSpace
-from qdist.shadows.properties import Estimates, Properties, stack
 
-if TYPE_CHECKING:
-    from qdist.models.records.born.machine import Distribution
+_CROSS_VALIDATED = 40
 
 
 class Noise:
@@ -53,16 +53,10 @@ class Batch:
     """(G, S) int64: a random number for each shot, the same in every epoch."""
 
 
-class RecordModel(Model, ABC):
-    """A distribution of records given conditions. Subclass it, and name the class as `--model module:Class`."""
+class ModelOfRecords(Model):
+    """What generative models and regressors share. `qdist.models.capabilities` lists the methods that they may add."""
 
     space: RecordSpace
-    likelihood_name: ClassVar[Literal["nll", "nll_bound"] | None] = None
-    """What `negative_log_likelihood` gives, if the model has it: the exact value or an upper bound."""
-    reads_out: bool = False
-    members: int = 1
-    """Of an ensemble, in what it reads out."""
-    generates: ClassVar[bool] = True
     takes_missing: ClassVar[bool] = False
     """Whether `loss` understands the missing token."""
 
@@ -72,6 +66,16 @@ class RecordModel(Model, ABC):
         Whatever is kept from them must be a parameter or a buffer.
         """
 
+    @classmethod
+    def default_folds(cls, space: RecordSpace, shots: int, states: int) -> int:
+        """Holding some of few conditions out for good would cost accuracy, and still say little of the error."""
+        fewest = FEW_CONDITIONS if issubclass(cls, LearnsByGradient) else 2 * FEW_CONDITIONS
+        return 3 if fewest <= states <= _CROSS_VALIDATED and shots >= 20 * states else 0
+
+
+class RecordModel(ModelOfRecords, ABC):
+    """A distribution of records given conditions. Subclass it, and name the class as `--model module:Class`."""
+
     @abstractmethod
     def loss(self, batch: Batch) -> Tensor:
         """The loss of each shot (G, S)."""
@@ -80,40 +84,16 @@ class RecordModel(Model, ABC):
     def sample(self, conditions: Tensor, shots: int, generator: torch.Generator) -> Tensor:
         """Records (shots, L) for one row of conditions (p,)."""
 
-    def require_generative(self) -> None:
-        if not self.generates:
-            raise QdistError(
-                "a regressor has no samples or likelihood; use predict, or a generative model such as born."
-            )
 
-    def negative_log_likelihood(self, batch: Batch) -> Tensor:
-        """Of each shot (G, S), in nats; only for a model with a `likelihood_name`."""
-        raise NotImplementedError
-
-    def read_out(self, conditions: Tensor, properties: Properties) -> Estimates:
-        """Exact properties for one row of conditions, a row for each member of an ensemble; if `reads_out`."""
-        raise NotImplementedError
-
-    def distribution(self, conditions: Tensor | Sequence[float] | np.ndarray = ()) -> "Distribution":
-        """Exact marginals and conditionals for one row of conditions."""
-        raise QdistError("templates, orders and conditionals need exact marginals; train with --model born.")
-
-
-class Regressor(RecordModel):
+class Regressor(ModelOfRecords, ABC):
     """A model of the moments of sites and pairs alone. It gives `predict`, and either `loss` or `fit`."""
-
-    reads_out = True
-    generates = False
 
     @abstractmethod
     def predict(self, conditions: Tensor) -> np.ndarray:
         """⟨σ_a^i σ_b^j⟩ (L, L, 4, 4) for one row of conditions."""
 
-    def read_out(self, conditions: Tensor, properties: Properties) -> Estimates:
-        return stack([read_out(PairState(self.predict(conditions)), np.ones(4), self.space, properties)])
-
-    def sample(self, conditions: Tensor, shots: int, generator: torch.Generator) -> Tensor:
-        raise NotImplementedError
+    def read_out(self, conditions: Tensor, properties: Properties) -> dict[str, np.ndarray]:
+        return properties.of_states([PairState(self.predict(conditions))], self.space)
 
 
 def shots_at_once(sites: int, device: torch.device) -> int:

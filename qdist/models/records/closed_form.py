@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from qdist.errors import QdistError
-from qdist.models.records.base import Batch, Regressor
+from qdist.models.records.base import Regressor
 from qdist.schema.pairs import isotropic_paulis
 from qdist.schema.space import RecordSpace
 from qdist.settings import Overrides
@@ -21,7 +21,6 @@ class ClosedFormRegressor(Regressor):
     """Its targets are the correlations of all pairs or, without SU(2) symmetry, every one- and two-site average."""
 
     takes_missing = True
-    learns_by_gradient = False
 
     def __init__(self, space: RecordSpace, settings: Any) -> None:
         super().__init__(space, settings)
@@ -33,6 +32,12 @@ class ClosedFormRegressor(Regressor):
         if not space.geometry.conditions:
             raise QdistError("a regressor needs conditions, and this dataset is one state; use --model born.")
         return {"steps": 1}
+
+    @classmethod
+    def default_folds(cls, space: RecordSpace, shots: int, states: int) -> int:
+        if states < 6:
+            raise QdistError(f"this regressor needs 6 or more training conditions, not {states}; use --model born.")
+        return super().default_folds(space, shots, states)
 
     @abstractmethod
     def solve(self, inputs: np.ndarray, targets: np.ndarray) -> dict[str, np.ndarray]:
@@ -75,9 +80,6 @@ class ClosedFormRegressor(Regressor):
         paulis[i, j, 1:, 1:] = found[: -3 * sites].reshape(-1, 3, 3)
         paulis[j, i] = paulis[i, j].swapaxes(1, 2)
         return paulis
-
-    def loss(self, batch: Batch) -> Tensor:
-        raise NotImplementedError
 
     def load_state_dict(self, state_dict: Any, strict: bool = True, assign: bool = False) -> Any:
         """The arrays' sizes follow the training set, so the stored ones define them."""

@@ -11,12 +11,12 @@ from torch.nn import functional as F
 from qdist.models.records.augmentation import SpinRotations
 from qdist.models.records.base import Batch, RecordModel, draw_categorical, shots_at_once
 from qdist.models.records.bloch.network import BlochNetwork, BlochSettings, Context
-from qdist.models.records.bloch.state import read_out_conditionals
+from qdist.models.records.bloch.state import ConditionalState
 from qdist.models.records.bloch.training import bloch_training, encoder_defaults
+from qdist.properties.asked import Properties
 from qdist.schema.povm import MISSING
 from qdist.schema.space import RecordSpace
 from qdist.settings import Overrides, Settings
-from qdist.shadows.properties import Estimates, Properties
 
 
 class Unmasking(Settings):
@@ -31,8 +31,6 @@ class MaskedSettings(BlochSettings):
 class MaskedDiffusion(RecordModel):
     settings_type = MaskedSettings
     settings: MaskedSettings
-    likelihood_name = "nll_bound"
-    reads_out = True
     takes_missing = True
 
     def __init__(self, space: RecordSpace, settings: MaskedSettings) -> None:
@@ -59,7 +57,7 @@ class MaskedDiffusion(RecordModel):
         losses, hidden = self._restore(records, batch.noise.spread(records.shape[1]), batch, context)
         return 2 * (losses * hidden).mean(-1) + self.network.pair_loss(context, records)
 
-    def negative_log_likelihood(self, batch: Batch) -> Tensor:
+    def negative_log_likelihood_bound(self, batch: Batch) -> Tensor:
         """The mean over random orders of the sites, which bounds that of their mixture."""
         context, shots, strata = self.network.encode(batch.conditions), batch.records.shape[1], 8
         known = (batch.records != MISSING).sum(-1)
@@ -87,8 +85,8 @@ class MaskedDiffusion(RecordModel):
                 likelihoods[0, sites], some[:, sites] = F.one_hot(drawn, space.tokens).mT.float(), drawn.T
         return records
 
-    def read_out(self, conditions: Tensor, properties: Properties) -> Estimates:
-        return read_out_conditionals(self.network, conditions, self.space, properties)
+    def read_out(self, conditions: Tensor, properties: Properties) -> dict[str, np.ndarray]:
+        return properties.of_states([ConditionalState(self.network, conditions, self.space)], self.space)
 
     def _restore(self, records: Tensor, share: Tensor, batch: Batch, context: Context) -> tuple[Tensor, Tensor]:
         """Show a `share` (G, S) of each shot's tokens. Each site's loss, and whether it was hidden (G, S, L)."""

@@ -36,7 +36,6 @@ class LindbladSettings(Settings):
 class Lindblad(MapModel):
     settings_type = LindbladSettings
     settings: LindbladSettings
-    learns_by_gradient = False
     takes_any_maps = True
     learned: Tensor
     remembers: Tensor

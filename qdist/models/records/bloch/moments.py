@@ -14,9 +14,9 @@ from qdist.errors import QdistError
 from qdist.models.base import matrices_named
 from qdist.models.records.base import Noise
 from qdist.models.records.bloch.pairs import ChainPairs, GraphPairs
+from qdist.moments.frames import make_frame
 from qdist.schema.space import RecordSpace
 from qdist.settings import Settings
-from qdist.shadows.frames import make_frame
 
 MAX_SITES = 256
 
@@ -72,7 +72,7 @@ class MomentNetwork(nn.Module):
         self.to_bloch = None if self.isotropic else nn.Parameter(torch.zeros(settings.width, 3))
         self.to_covariance = nn.Parameter(0.02 * torch.randn(1 if self.isotropic else 9, settings.channels))
         # A shot's estimate of each site's Bloch vector, and how much it tells of each component: 1 on average.
-        frame = make_frame(space, evened=True)
+        frame = make_frame(space.measurement, evened=True)
         snapshots = np.stack([frame.values, frame.weights])[:, :, 1:].mT * (3 if space.povm.name == "pauli6" else 1)
         self.register_buffer("snapshots", torch.tensor(snapshots, dtype=torch.float32), persistent=False)
 

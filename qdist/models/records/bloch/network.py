@@ -58,7 +58,7 @@ class BlochNetwork(nn.Module):
         gates = [3 * channels] * (rounds - 1) + [channels + 1]
         self.downs = nn.ParameterList(0.3 * torch.randn(count, hidden) * hidden**-0.5 for count in gates)
         self.axes = None if self.moments.isotropic else nn.Parameter(1 + 0.5 * torch.randn(2, channels, 1, 3, 1))
-        effects = torch.tensor(space.components(), dtype=torch.float32)
+        effects = torch.tensor(space.measurement.components(), dtype=torch.float32)
         self.register_buffer("effects", effects, persistent=False)
 
     def hidden_matrices(self) -> list[nn.Parameter]:

@@ -12,11 +12,10 @@ from torch import Tensor
 
 from qdist.errors import QdistError
 from qdist.models.records.bloch.network import BlochNetwork
-from qdist.models.records.readout import PairState, read_out
+from qdist.moments.frames import make_frame
+from qdist.properties.states import PairState
 from qdist.schema.pauli import PauliString, PauliSum, spell
 from qdist.schema.space import RecordSpace
-from qdist.shadows.frames import make_frame
-from qdist.shadows.properties import Estimates, Properties, stack
 
 MAX_PATHS = 1 << 16
 _MAX_LONG_TERMS = 2000
@@ -24,9 +23,10 @@ _AT_ONCE = 256
 
 
 class ConditionalState:
-    def __init__(self, network: BlochNetwork, conditions: Tensor, dual: np.ndarray) -> None:
-        """`dual` (L, 4, K) is what each token says of I, X, Y and Z."""
-        self.network, self.context, self.dual = network, network.encode(conditions[None]), dual
+    def __init__(self, network: BlochNetwork, conditions: Tensor, space: RecordSpace) -> None:
+        self.network, self.context = network, network.encode(conditions[None])
+        self.dual = make_frame(space.measurement, "inverse", evened=True).values[..., :-1]
+        """(L, 4, K): what each token says of I, X, Y and Z."""
         self._pairs = PairState(self.context.moments.pair_paulis())  # the chain rule for two sites, in closed form
 
     def pair_paulis(self) -> np.ndarray:
@@ -76,11 +76,3 @@ class ConditionalState:
                 found.append((priors / priors.sum(0))[tokens[number]].T.double().cpu().numpy())
             joint = joint[..., None] * np.concatenate(found).reshape(*joint.shape, -1)
         return joint
-
-
-def read_out_conditionals(
-    network: BlochNetwork, conditions: Tensor, space: RecordSpace, properties: Properties
-) -> Estimates:
-    """As `RecordModel.read_out`, for one member."""
-    dual = make_frame(space, "inverse", evened=True).values[..., :-1]
-    return stack([read_out(ConditionalState(network, conditions, dual), np.ones(4), space, properties)])

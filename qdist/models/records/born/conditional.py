@@ -4,6 +4,7 @@ The likelihood of a shot is exact, and so is every property, which is read from 
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -19,16 +20,15 @@ from qdist.models.records.born.free import FreeTensors
 from qdist.models.records.born.machine import BornMachine
 from qdist.models.records.born.symmetric import SymmetricTensors
 from qdist.models.records.chain_network import ChainNetwork
-from qdist.models.records.readout import PairState, read_out
 from qdist.mps.conditioning import Mixture
-from qdist.mps.likelihood import mixed_log_weights, pure_log_weights
-from qdist.mps.sparse_likelihood import sparse_log_weights
+from qdist.mps.likelihood import log_weights
+from qdist.mps.members import Member
+from qdist.properties.asked import Properties
+from qdist.properties.states import Depolarised, PairState, State
 from qdist.schema.pairs import isotropic_paulis
 from qdist.schema.pauli import PAULI
-from qdist.schema.povm import MISSING
 from qdist.schema.space import RecordSpace
 from qdist.settings import Overrides, Settings
-from qdist.shadows.properties import Estimates, Properties, stack
 
 
 class BornSettings(Settings):
@@ -54,14 +54,12 @@ class BornSettings(Settings):
 class ConditionalBorn(BornMachine):
     settings_type = BornSettings
     settings: BornSettings
-    reads_out = True
     components: Tensor
     bras: Tensor | None
 
     def __init__(self, space: RecordSpace, settings: BornSettings) -> None:
         super().__init__(space, settings)
         sites, members, width = space.sites, settings.members, settings.width
-        self.members = members
         by_site = not (space.geometry.is_chain and "relabelling" in space.symmetries and space.geometry.conditions)
         self.network = ChainNetwork(space, members, width, settings.depth, settings.channels)
         self.head: SymmetricTensors | FreeTensors
@@ -71,9 +69,9 @@ class ConditionalBorn(BornMachine):
             self.head = FreeTensors(sites, members, width, settings.bond, settings.purification, by_site)
         self.augment = SpinRotations(space)
         self.noise_logit = nn.Parameter(torch.full((members,), -0.3)) if settings.depolarised else None
-        components = torch.tensor(space.components(), dtype=torch.float32)
+        components = torch.tensor(space.measurement.components(), dtype=torch.float32)
         self.register_buffer("components", components, persistent=False)
-        values, vectors = np.linalg.eigh(np.tensordot(space.components(), PAULI, 1))
+        values, vectors = np.linalg.eigh(space.measurement.effects())
         pure = values[..., 0].max() < 1e-9 and settings.purification == 1 and not settings.depolarised
         bras = torch.tensor(np.sqrt(values[..., 1:]) * vectors[..., 1].conj(), dtype=torch.complex64)
         self.register_buffer("bras", torch.view_as_real(bras) if pure else None, persistent=False)
@@ -129,17 +127,10 @@ class ConditionalBorn(BornMachine):
         head, members = self.head, self.settings.members
         with torch.autocast(conditions.device.type, enabled=False):  # a product of L rounded tensors drifts
             tensors, repeated = head(self.network(conditions, stretch)), records.repeat(members, 1, 1)
-            if self.bras is None or (records == MISSING).any():
-                effects = self._effects().repeat_interleave(len(records), 0)
-                hidden = torch.eye(self.settings.purification, device=effects.device)
-                effects = torch.kron(effects, hidden[None, None, None])
-                weights = mixed_log_weights(head.full(tensors), effects, repeated, head.mixture)
-            elif isinstance(head, SymmetricTensors) and not records.is_cuda:
-                weights = sparse_log_weights(
-                    head.values(tensors), head.pattern, torch.view_as_complex(self.bras), repeated, head.mixture
-                )
-            else:
-                weights = pure_log_weights(head.full(tensors), torch.view_as_complex(self.bras), repeated, head.mixture)
+            bras = None if self.bras is None else torch.view_as_complex(self.bras)
+            weights = log_weights(
+                head.full(tensors), repeated, partial(self._effects, len(records)), bras, head.mixture
+            )
             return (weights - head.log_norms(tensors)[:, None]).view(members, *records.shape[:2])
 
     def negative_log_likelihood(self, batch: Batch) -> Tensor:
@@ -148,18 +139,23 @@ class ConditionalBorn(BornMachine):
 
     def mixture(self, conditions: Tensor) -> Mixture:
         states = self.head.states(self.head(self.network(conditions[None])))
-        components = self.space.components() * self._damping_array()[:, None, None]
-        return Mixture.even(states, np.tensordot(components, PAULI, 1))
+        return Mixture.even(states, np.array(list(map(self.space.measurement.effects, self._kept()))))
 
-    def read_out(self, conditions: Tensor, properties: Properties) -> Estimates:
-        tensors, damping = self.head(self.network(conditions[None])), self._damping_array()
-        sources: Sequence[Any]
+    def members(self, conditions: Tensor) -> list[Member]:
+        states = self.head.states(self.head(self.network(conditions[None])))
+        return [Member(state, 1 / len(states), kept=kept) for state, kept in zip(states, self._kept(), strict=True)]
+
+    def read_out(self, conditions: Tensor, properties: Properties) -> dict[str, np.ndarray]:
+        tensors = self.head(self.network(conditions[None]))
+        states: Sequence[State]
         if isinstance(self.head, SymmetricTensors) and properties.all_pairs:
-            correlations = self.head.ensemble(tensors).correlations()
-            sources = [PairState(isotropic_paulis(matrix)) for matrix in correlations]
+            states = [PairState(isotropic_paulis(matrix)) for matrix in self.head.ensemble(tensors).correlations()]
         else:
-            sources = self.head.states(tensors)
-        return stack([read_out(state, damping[n], self.space, properties) for n, state in enumerate(sources)])
+            states = self.head.states(tensors)
+        return properties.of_states(list(map(Depolarised, states, self._kept())), self.space)
+
+    def _kept(self) -> list[float]:
+        return self._damping()[:, 1].tolist()
 
     def _damping(self) -> Tensor:
         """The channel's factor on I, X, Y and Z (E, 4)."""
@@ -168,10 +164,9 @@ class ConditionalBorn(BornMachine):
             kept = 1 - torch.sigmoid(10 * self.noise_logit)  # scaled, so that it can cross decades in a short run
         return torch.stack([torch.ones_like(kept), kept, kept, kept], 1)
 
-    def _damping_array(self) -> np.ndarray:
-        return self._damping().detach().cpu().numpy().astype(np.float64)
-
-    def _effects(self) -> Tensor:
-        """(E, L, K, 2, 2), with the channel folded in."""
+    def _effects(self, groups: int) -> Tensor:
+        """(E·G, L, K, 2P, 2P), with the channel folded in, and the identity on the traced-out leg."""
         components = (self.components * self._damping()[:, None, None]).to(torch.complex64)
-        return torch.tensordot(components, torch.tensor(PAULI, dtype=torch.complex64, device=components.device), 1)
+        effects = torch.tensordot(components, torch.tensor(PAULI, dtype=torch.complex64, device=components.device), 1)
+        hidden = torch.eye(self.settings.purification, device=effects.device)
+        return torch.kron(effects.repeat_interleave(groups, 0), hidden[None, None, None])

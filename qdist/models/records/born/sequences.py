@@ -14,13 +14,13 @@ from qdist.models.records.base import Batch
 from qdist.models.records.born.clusters import start_from_clusters
 from qdist.models.records.born.machine import BornMachine
 from qdist.mps.conditioning import Mixture
-from qdist.mps.likelihood import mixed_log_weights, pure_log_weights
-from qdist.schema.povm import MISSING
+from qdist.mps.likelihood import log_weights
+from qdist.mps.members import Member
+from qdist.mps.state import Mps
 from qdist.schema.space import RecordSpace
 from qdist.settings import Overrides, Settings
 
 _MAX_PARAMETERS = 2 * 10**8
-_MAX_COMPLETIONS = 8
 _PAPER = {
     "embedding": "trainable",
     "physical": 4,
@@ -120,45 +120,37 @@ class SequenceBorn(BornMachine):
         with torch.autocast(batch.records.device.type, enabled=False):
             # The contraction starts at its right end, which must be the start of the sequence.
             tensors = self._isometries().flip(1).permute(0, 1, 4, 3, 2)
-            members = self._log_probabilities(tensors, batch.records.flatten(0, 1).flip(1))
+            records, bras = batch.records.flatten(0, 1).flip(1)[None], None
+            if self.embedding is None:
+                bras = torch.eye(self.physical, dtype=tensors.dtype, device=records.device).expand(
+                    self.space.sites, -1, -1
+                )
+            members = log_weights(tensors, records, self._site_effects, bras, self.settings.bond, isometric=True)
         return -(members + self.logits.log_softmax(0)[:, None]).logsumexp(0).view(batch.records.shape[:2])
-
-    def _log_probabilities(self, tensors: Tensor, records: Tensor) -> Tensor:
-        """(E, M). One-hot records with few unknown letters are summed over their completions, at D² a site."""
-        members, sites, bond, tokens = len(tensors), self.space.sites, self.settings.bond, self.space.tokens
-        unknown = (records == MISSING) & ((records != MISSING).cumsum(1) > 0)  # those after the end cost nothing
-        ways = float(tokens) ** unknown.sum(1)
-        light = (ways <= _MAX_COMPLETIONS) & (self.embedding is None)
-        found = tensors.real.new_zeros(members, len(records))
-        if (~light).any():
-            effects = self._effects().expand(1, sites, -1, -1, -1)
-            found[:, ~light] = mixed_log_weights(tensors, effects, records[~light].expand(members, -1, -1), bond)
-        if light.any():
-            counts = ways[light].long()
-            owner = torch.repeat_interleave(counts)
-            number = torch.arange(len(owner), device=records.device) - (counts.cumsum(0) - counts)[owner]
-            holes = unknown[light][owner]
-            digits = number[:, None] // tokens ** (holes.cumsum(1) - 1).clamp(min=0) % tokens
-            completed = torch.where(holes, digits, records[light][owner])
-            bras = torch.eye(tokens, dtype=tensors.dtype, device=records.device).expand(sites, -1, -1)
-            weights = pure_log_weights(tensors, bras, completed[None], bond)
-            table = weights.new_full((members, len(counts), int(counts.max())), -torch.inf)
-            table[:, owner, number] = weights
-            found[:, light] = table.logsumexp(2)
-        return found
 
     def mixture(self, conditions: Tensor) -> Mixture:
         tensors = list(self._isometries(torch.float64).transpose(0, 1).contiguous().cpu().numpy())
         # The first site starts from one bond vector, and the last one's bond is traced out.
         tensors[0] = tensors[0][:, :1]
         tensors[-1] = tensors[-1].reshape(*tensors[-1].shape[:2], -1, 1)
-        effects = self._effects(torch.float64).expand(1, len(tensors), -1, -1, -1)
+        effects = self._site_effects(torch.float64)
         return Mixture(tensors, effects.cpu().numpy(), self.logits.double().log_softmax(0).cpu().numpy())
+
+    def members(self, conditions: Tensor) -> list[Member]:
+        mixture = self.mixture(conditions)
+        states = (Mps(tensors) for tensors in zip(*mixture.tensors, strict=True))
+        return [
+            Member(state, weight, self.physical)
+            for state, weight in zip(states, np.exp(mixture.log_weights), strict=True)
+        ]
 
     def _isometries(self, dtype: torch.dtype = torch.float32) -> Tensor:
         """(E, L, D, d, D) with Σ_s A_s A_s† = I (the paper's Eq. 5), so that no norm is ever computed."""
         cores = _numbers(self.cores.to(dtype))
         return _orthonormal_rows(cores.flatten(-2)).view(cores.shape)
+
+    def _site_effects(self, dtype: torch.dtype = torch.float32) -> Tensor:
+        return self._effects(dtype).expand(1, self.space.sites, -1, -1, -1)
 
     def _effects(self, dtype: torch.dtype = torch.float32) -> Tensor:
         """(K, d, d): the paper's Eq. 3, M_k = Q_k† Q_k for the blocks Q_k of a QR decomposition."""

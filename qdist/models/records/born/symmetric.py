@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from qdist.models.records.chain_network import Linear
-from qdist.mps.sparse_likelihood import Pattern
+from qdist.mps.sparse_likelihood import Pattern, SparseTensors
 from qdist.mps.state import Mps
 from qdist.mps.su2 import Su2Mps, expand_tensor
 
@@ -80,15 +80,10 @@ class SymmetricTensors(nn.Module):
         matrices = torch.where(turned[..., None], matrices.mT, matrices).unflatten(0, (len(facing), -1))
         return (matrices * metric[..., None]).flatten(0, 1)
 
-    def values(self, reduced: Tensor) -> Tensor:
-        """The full tensors' entries (B, L, n), at the places of `pattern`."""
-        return reduced.flatten(2).gather(2, self.sources.expand(len(reduced), -1, -1)) * self.factors
-
-    def full(self, reduced: Tensor) -> Tensor:
-        """(B, L, D, 2, D)"""
-        full = reduced.new_zeros(len(reduced), self.sites, 2 * self.bond**2)
-        full = full.scatter_add(2, self.places.expand(len(reduced), -1, -1), self.values(reduced))
-        return full.view(len(reduced), self.sites, self.bond, 2, self.bond)
+    def full(self, reduced: Tensor) -> SparseTensors:
+        """With the Clebsch–Gordan coefficients put in (the Wigner–Eckart theorem)."""
+        values = reduced.flatten(2).gather(2, self.sources.expand(len(reduced), -1, -1)) * self.factors
+        return SparseTensors(values, self.pattern, self.places, self.bond)
 
     def log_norms(self, reduced: Tensor) -> Tensor:
         """log ⟨ψ|ψ⟩ (B,), from the reduced tensors. A sector that the end discards may outgrow the rest: float64."""

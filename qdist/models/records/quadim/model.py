@@ -10,7 +10,7 @@ from qdist.errors import QdistError
 from qdist.models.records.augmentation import SpinRotations
 from qdist.models.records.base import Batch, RecordModel, draw_categorical, shots_at_once
 from qdist.models.records.bloch.moments import MAX_SITES
-from qdist.models.records.bloch.state import read_out_conditionals
+from qdist.models.records.bloch.state import ConditionalState
 from qdist.models.records.bloch.training import bloch_training, encoder_defaults
 from qdist.models.records.quadim.bloch import BlochDenoiser
 from qdist.models.records.quadim.denoiser import Denoiser, cross_entropy
@@ -18,23 +18,25 @@ from qdist.models.records.quadim.paper import PaperDenoiser
 from qdist.models.records.quadim.process import diffusion_bound, reverse
 from qdist.models.records.quadim.settings import DIFFUSION_STEPS, QuadimSettings
 from qdist.models.records.quadim.tuned import TunedDenoiser
+from qdist.properties.asked import Properties
 from qdist.schema.space import RecordSpace
 from qdist.settings import Overrides
-from qdist.shadows.properties import Estimates, Properties
 
 
 class Quadim(RecordModel):
     settings_type = QuadimSettings
-    likelihood_name = "nll_bound"
     settings: QuadimSettings
 
     def __init__(self, space: RecordSpace, settings: QuadimSettings) -> None:
         super().__init__(space, settings)
         paper = settings.preset == "paper"
-        self.reads_out = settings.network == "bloch"
-        kind: Any = PaperDenoiser if paper else BlochDenoiser if self.reads_out else TunedDenoiser
+        kind: Any = PaperDenoiser if paper else BlochDenoiser if settings.network == "bloch" else TunedDenoiser
         self.denoiser: Denoiser = kind(space, settings)
         self.augment = SpinRotations(space.model_copy(update={"symmetries": ()}) if paper else space)
+
+    @classmethod
+    def variant(cls, settings: QuadimSettings) -> "type[Quadim]":
+        return BlochQuadim if cls is Quadim and settings.network == "bloch" else cls
 
     @classmethod
     def defaults(cls, space: RecordSpace, shots: int, given: Overrides) -> Overrides:
@@ -87,11 +89,7 @@ class Quadim(RecordModel):
             records.append(draw_categorical(probabilities, torch.rand(shape[1:3], generator=generator, device=device)))
         return torch.cat(records)
 
-    def read_out(self, conditions: Tensor, properties: Properties) -> Estimates:
-        assert isinstance(self.denoiser, BlochDenoiser)
-        return read_out_conditionals(self.denoiser.network, conditions, self.space, properties)
-
-    def negative_log_likelihood(self, batch: Batch) -> Tensor:
+    def negative_log_likelihood_bound(self, batch: Batch) -> Tensor:
         """Eq. 6 and the rounding term: a bound for ancestral sampling with all T steps."""
         denoiser, noise = self.denoiser, batch.noise
         context, clean = denoiser.encode(batch.conditions), denoiser.embed(batch.records)
@@ -106,3 +104,12 @@ class Quadim(RecordModel):
         logits = denoiser.round(denoiser.corrupt(clean, levels[0], noise), levels[0], context)
         rounding = cross_entropy(logits, batch.records).sum(-1)
         return prior + diffusion_bound(error, levels, noise.uniform(shots, 8)) + rounding
+
+
+class BlochQuadim(Quadim):
+    """Its network gives each site's conditional probabilities, and so properties with no sampling."""
+
+    denoiser: BlochDenoiser
+
+    def read_out(self, conditions: Tensor, properties: Properties) -> dict[str, np.ndarray]:
+        return properties.of_states([ConditionalState(self.denoiser.network, conditions, self.space)], self.space)

@@ -1,0 +1,1 @@
+"""From a user's files, or shots in Python, to a dataset."""

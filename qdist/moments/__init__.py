@@ -1,0 +1,1 @@
+"""Averages of Pauli strings, with their errors, from counts of tokens."""

@@ -1,0 +1,25 @@
+"""Progress bars, for a terminal and for a notebook."""
+
+import sys
+from collections.abc import Iterable
+from importlib.util import find_spec
+from typing import Any
+
+from tqdm import tqdm
+
+
+def progress(items: Iterable[Any] | None, title: str, unit: str, *, delay: float = 3, **options: Any) -> Any:
+    """A tqdm bar, which shows once the work has taken `delay` seconds."""
+    bar: Any = tqdm
+    if "ipykernel" in sys.modules:  # a notebook shows stderr as an error, and keeps every finished bar
+        options = {"leave": False, "file": sys.stdout} | options
+        if find_spec("ipywidgets"):
+            from tqdm.notebook import tqdm as widget
+
+            bar = widget
+    return bar(items, desc=title, unit=unit, delay=delay, **options)
+
+
+def say(line: str) -> None:
+    """Above any bar."""
+    tqdm.write(line, sys.stderr)

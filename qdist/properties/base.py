@@ -1,0 +1,108 @@
+"""What a property knows: its sites, its range, its labels, and its value from shots or from a state."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from qdist.errors import QdistError
+from qdist.moments.tables import Moments, Quantity
+from qdist.properties.states import State
+
+MAX_SUBSYSTEM = 6
+Sites = tuple[int, ...]
+
+
+class Property(ABC):
+    """One thing that is asked for by name. It has one value, or one for each of its `labels`."""
+
+    name: ClassVar[str]
+    """Of the result that holds all of its kind, side by side."""
+    labels_name: ClassVar[str | None] = None
+    """Under which a result's file lists what each is of."""
+    symbol: ClassVar[str] = "{}"
+    """How a label is shown."""
+    is_linear: ClassVar[bool] = True
+    """In the state. If not, shots may not be averaged one by one."""
+    sites: Sites
+
+    @classmethod
+    @abstractmethod
+    def read(cls, given: Any, sites: int) -> list[Self]:
+        """From one of the things that a user gave, for a system of so many sites."""
+
+    @classmethod
+    def is_one(cls, given: Any) -> bool:
+        """Whether it is one such thing, and no list of them."""
+        return not isinstance(given, list | tuple | range | np.ndarray)
+
+    @property
+    @abstractmethod
+    def labels(self) -> list[str]: ...
+
+    @property
+    @abstractmethod
+    def half_range(self) -> float:
+        """The error of knowing nothing."""
+
+    @abstractmethod
+    def of_state(self, state: State) -> Any:
+        """Its exact value, or values."""
+
+    def also_as(self, values: np.ndarray) -> dict[str, np.ndarray]:
+        """Other shapes in which a result gives its values (N, labels), and their errors."""
+        return {}
+
+    @property
+    def wanted(self) -> str:
+        """What a message calls it."""
+        return self.symbol.format(f"{self.labels[0]:.60}")
+
+
+class LocalProperty(Property):
+    """A function of the reduced state of a few sites, which their joint token counts determine."""
+
+    needs_all_bases: ClassVar[bool] = True
+
+    @abstractmethod
+    def of_moments(self, moments: Moments) -> list[Quantity]:
+        """One for each label, from the shots of its sites."""
+
+    @property
+    def labels(self) -> list[str]:
+        return [spelt(self.sites)]
+
+
+def subsystem(item: str | Sequence[int], sites: int, most: int = MAX_SUBSYSTEM) -> Sites:
+    words = item.replace(",", " ").split() if isinstance(item, str) else [str(site) for site in np.ravel(item)]
+    # 01 could be site 1, or sites 0 and 1.
+    if (
+        not words
+        or not all(word.isdecimal() and word == str(int(word)) for word in words)
+        or len(set(words)) < len(words)
+    ):
+        raise QdistError(f"the subsystem {item!r} must list different site numbers, as in 0,1,2.")
+    if len(words) > most:
+        raise QdistError(f"the subsystem {item!r:.60} is past the limit of {most} sites; ask for a smaller one.")
+    listed = tuple(map(int, words))
+    require_sites(f"the subsystem {item!r}", listed, sites)
+    return listed
+
+
+def two_subsystems(item: str | Sequence[Sequence[int]], sites: int, most: int = MAX_SUBSYSTEM) -> tuple[Sites, Sites]:
+    parts: Sequence[str | Sequence[int]] = item.split(":") if isinstance(item, str) else item
+    if np.isscalar(parts) or len(parts) != 2:
+        raise QdistError(f"{item!r} must be two subsystems; write them as 0,1:2.")
+    first, second = (subsystem(part, sites) for part in parts)
+    subsystem(first + second, sites, most)
+    return first, second
+
+
+def require_sites(what: str, named: Sequence[int], sites: int) -> None:
+    if named and max(named) >= sites:
+        raise QdistError(f"{what} names site {max(named)}; the sites are numbered 0 to {sites - 1}.")
+
+
+def spelt(*parts: Sites) -> str:
+    return " : ".join(" ".join(map(str, sites)) for sites in parts)

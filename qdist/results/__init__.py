@@ -1,0 +1,1 @@
+"""What commands return: arrays by name that can be printed, tabulated, plotted and written."""

@@ -1,0 +1,154 @@
+"""Properties with their errors."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, combinations, pairwise
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from qdist.errors import QdistError
+from qdist.properties.asked import Properties
+from qdist.results.arrays import NamedArrays
+from qdist.schema.estimate import Estimate, Estimates, row_of
+
+if TYPE_CHECKING:
+    from qdist.reports.plots import Figure
+
+ErrorKind = Literal["exact", "statistical", "sampling-only", "sampling and model"]
+_MEANING = {
+    "exact": "none: the values are those of the given state",
+    "statistical": "one standard error of the measured shots",
+    "sampling-only": "sampling error only: these are a model's samples, and its own error is not included "
+    "(`qdist predict` includes it)",
+    "sampling and model": "one standard error, with both sampling and model error",
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Results(NamedArrays):
+    """Arrays by name, one row a state: `results["correlation"]`, `results["correlation_error"]`, …
+
+    `results.estimates["correlation"]` has both, as `.value` and `.error`.
+    """
+
+    estimates: Estimates
+    conditions: np.ndarray
+    condition_names: list[str]
+    properties: Properties
+    error_kind: ErrorKind
+    notes: tuple[str, ...] = ()
+    outside: np.ndarray | None = None
+    """(N,), of a prediction: whether each state lies outside the training range."""
+
+    @cached_property
+    def arrays(self) -> dict[str, np.ndarray]:  # type: ignore[override]
+        estimates = dict(self.estimates)
+        arrays: dict[str, np.ndarray] = {}
+        for name, items in self.properties.by_name.items():
+            stops = accumulate((len(item.labels) for item in items), initial=0)
+            for item, (start, stop) in zip(items, pairwise(stops), strict=True):
+                own = self.estimates[name][:, start:stop]
+                values, errors = item.also_as(own.value), item.also_as(own.error)
+                estimates |= {key: Estimate(values[key], errors[key]) for key in values}
+        for name, estimate in estimates.items():
+            arrays |= {name: estimate.value, f"{name}_error": estimate.error}
+            if estimate.sampling_error is not None:
+                arrays[f"{name}_sampling_error"] = estimate.sampling_error
+        return arrays if self.outside is None else arrays | {"outside_training_range": self.outside}
+
+    def rows(self) -> Iterator[tuple[int, str, str, float, float]]:
+        """(state, property, what it is of, value, error), with each pair once."""
+        for name, estimate in self.estimates.items():
+            for state, (values, errors) in enumerate(zip(estimate.value, estimate.error, strict=True)):
+                for index, label in self._labels(name):
+                    yield state, name, label, float(values[index]), float(errors[index])
+
+    def about(self) -> dict[str, Any]:
+        kinds = {name: items[0].labels_name for name, items in self.properties.by_name.items()}
+        return {
+            "conditions": self.conditions,
+            "condition_names": np.array(self.condition_names, str),
+            **{key: [label for _, label in self._labels(name)] for name, key in kinds.items() if key},
+            "error_kind": self.error_kind,
+            "notes": np.array(self.notes, str),
+        }
+
+    def table(self) -> Iterator[list[Any]]:
+        # With many conditions a row, such as all the couplings, only the row's number is repeated.
+        shown = len(self.condition_names) if len(self.condition_names) <= 32 else 0
+        flags = {} if self.outside is None else {"outside_training_range": self.outside}
+        yield ["condition", *self.condition_names[:shown], "property", "of", "value", "error", "error_kind", *flags]
+        for state, *cells in self.rows():
+            marks = [flag[state] for flag in flags.values()]
+            yield [state, *self.conditions[state, :shown], *cells, self.error_kind, *marks]
+
+    def plot(self, state: int = 0, *, measured: "Results | None" = None) -> "Figure":
+        """Named properties along the condition that varies, with any `measured` ones beside them.
+
+        For all pairs, the matrices of one `state`.
+        """
+        from qdist.reports.estimate_plots import Curves, curves_figure, pairs_figure  # they bring matplotlib
+        from qdist.reports.plots import styled
+
+        if self.properties.all_pairs:
+            if not 0 <= state < len(self.conditions):
+                raise QdistError(f"state={state} is not among the states 0 to {len(self.conditions) - 1}.")
+            return styled(pairs_figure, row_of(self.estimates, state), self._state_name(state))
+        column = self._axis()
+        label = "state" if column is None else self.condition_names[column]
+        drawn = [
+            Curves(
+                np.arange(len(results.conditions)) if column is None else results.conditions[:, column],
+                results._by_label(),
+                results.outside,
+            )
+            for results in (self, *([] if measured is None or column is None else [measured]))
+        ]
+        return styled(curves_figure, label, *drawn)
+
+    def described(self, room: int) -> str:
+        """Each value if they fit, and else each property's typical error."""
+        notes = [f"error bars: {_MEANING[self.error_kind]}", *self.notes]
+        if unknown := sum(int(np.isnan(estimate.value).sum()) for estimate in self.estimates.values()):
+            notes.insert(0, f"{unknown:,} values are NaN: too few shots measured the bases that they need")
+        summary = [f"{name} {estimate!r}" for name, estimate in self.estimates.items()]
+        if self.properties.all_pairs or sum(estimate.value.size for estimate in self.estimates.values()) > 100:
+            return "\n".join(summary + notes)
+        columns = self._by_label()
+        each = [
+            f"{self._state_name(n)}: {label} = {own[n]}" for label, own in columns for n in range(len(self.conditions))
+        ]
+        whole = "\n".join(each + notes)
+        return whole if len(whole) <= room else "\n".join(summary + notes)
+
+    def _state_name(self, state: int) -> str:
+        if not 0 < len(self.condition_names) <= 4:
+            return f"condition {state}"
+        values = zip(self.condition_names, self.conditions[state], strict=True)
+        return f"condition {state} ({', '.join(f'{name}={value:.6g}' for name, value in values)})"
+
+    def _axis(self) -> int | None:
+        """The condition that varies, if just one does or all that do are equal."""
+        varying = np.flatnonzero(np.ptp(self.conditions, axis=0))
+        if not len(varying):
+            return 0 if len(self.condition_names) == 1 else None
+        return None if np.ptp(self.conditions[:, varying], axis=1).any() else int(varying[0])
+
+    def _by_label(self) -> list[tuple[str, Estimate]]:
+        """Each named value (N,), as it is shown."""
+        return [
+            (item.symbol.format(label[:60]), self.estimates[name][:, number])
+            for name in self.estimates
+            for number, (item, label) in enumerate(self.properties.columns(name))
+        ]
+
+    def _labels(self, name: str) -> Iterator[tuple[Any, str]]:
+        """Each value's index and label. Those of pairs are many, and are made as they are needed."""
+        if not self.properties.all_pairs:
+            return enumerate(label for _, label in self.properties.columns(name))
+        shape = self.estimates[name].value.shape
+        if len(shape) == 2:
+            return ((i, str(i)) for i in range(shape[1]))
+        return (((i, j), f"{i} {j}") for i, j in combinations(range(shape[1]), 2))

@@ -1,0 +1,1 @@
+"""From a recipe, or from given states, to a dataset."""
