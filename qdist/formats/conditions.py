@@ -29,6 +29,7 @@ def as_given(
     A text table's header is the line with the `needed` names or, if there is none and `or_else_any`, its first.
     """
     source = source_of(given)
+    given = _by_column(given, needed)
     if has_columns(given):
         return Rows.of(given, source)
     if not isinstance(given, str | os.PathLike):
@@ -49,6 +50,20 @@ def as_given(
     if fields := arrays["conditions"].dtype.names:
         return Rows.of({name: arrays["conditions"][name] for name in fields}, source)
     return arrays
+
+
+def _by_column(given: Any, needed: Sequence[str]) -> Any:
+    """What carries names must not lose them: a row or a column of a pandas table, or a list of mappings."""
+    if hasattr(given, "to_frame"):
+        labels = [label for label in given.index if isinstance(label, str)]
+        if isinstance(given.name, str) and not set(needed) & set(labels):
+            return given.to_frame()
+        return given.to_dict() if labels else given
+    if isinstance(given, list | tuple) and given and all(isinstance(row, Mapping) for row in given):
+        from pandas import DataFrame
+
+        return DataFrame(given)
+    return given
 
 
 def source_of(given: Conditions) -> str:

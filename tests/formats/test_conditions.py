@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import qdist
+from qdist.formats.conditions import read_conditions
 from qdist.formats.file_table import files_of
 from qdist.formats.rows import Rows
 
@@ -125,3 +126,21 @@ def test_each_file_is_looked_at_a_fixed_number_of_times_when_many_share_their_na
     files = [Counted(f"/lab/h0.{n}/counts.csv") for n in range(500)]
     table = Rows({"file": [f"H0.{n}\\counts" for n in reversed(range(500))]}, str)
     assert (files_of(table, files), Counted.looks) == (files[::-1], 500)
+
+
+TABLE = pd.DataFrame({"b": [2.0, 4.0], "a": [1.0, 3.0]}, index=["first", "second"])
+
+
+@pytest.mark.parametrize(
+    "given", [TABLE.iloc[0], TABLE.reset_index(drop=True).iloc[0], pd.Series({"b": 2, "a": 1}), [{"b": 2, "a": 1}]]
+)
+def test_one_row_of_a_table_is_matched_by_name(given):
+    geometry = qdist.import_data(RECORDS, conditions=TABLE[["a", "b"]]).space.geometry
+    assert read_conditions(given, geometry).tolist() == [[1, 2]]
+
+
+def test_one_column_of_a_table_keeps_its_name():
+    geometry = qdist.import_data(RECORDS, conditions=TABLE["a"]).space.geometry
+    assert read_conditions(TABLE["a"], geometry).tolist() == [[1], [3]]
+    with pytest.raises(qdist.QdistError, match="lacks the condition 'a'"):
+        read_conditions(TABLE["b"], geometry)
