@@ -19,6 +19,9 @@ class Calibration(Settings):
     """The model's variance for each property, by the classes of `_classes`."""
     resolved: bool
     """Whether the shots were enough to measure it; if not, it is an upper bound."""
+    bounds: dict[str, list[float]] = {}  # noqa: RUF012 (pydantic copies it)
+    """The most that the shots allow, for named nonlinear values. It stands in where an ensemble has no spread: a
+    negativity may be exactly 0 in every member, however near each is to being entangled."""
 
 
 def calibrate(
@@ -33,24 +36,28 @@ def calibrate(
 
     With `only_if_clear` the predictions' errors already hold model error, and are added to only on firm evidence.
     """
-    variances, resolved = {}, []
+    variances, bounds, resolved = {}, {}, []
     half_ranges, nonlinear = properties.half_ranges(space), properties.nonlinear(space)
     for name, prediction in predicted.items():
         squared = (prediction.value - measured[name].value) ** 2
         noise = prediction.variance + measured[name].variance
         classes = _classes(squared.shape[1:], space, properties)
-        of_classes = np.ones(classes.max() + 1) * (0 if only_if_clear else half_ranges[name] ** 2)
+        most = np.ones(classes.max() + 1) * half_ranges[name] ** 2
+        of_classes = most * (not only_if_clear)
         for kind in np.unique(classes):
             members = np.triu(classes == kind) if classes.ndim == 2 else classes == kind
             if not np.isfinite(squared[:, members]).any():
                 resolved.append(False)
                 continue
             mean, spread, is_clear = _excess(squared[:, members], noise[:, members], only_if_clear)
-            of_classes[kind] = mean + spread if is_clear or not only_if_clear else 0
+            most[kind] = mean + spread
+            of_classes[kind] = most[kind] if is_clear or not only_if_clear else 0
             if not (properties.all_pairs and name in nonlinear) and mean + spread > 0:
                 resolved.append(spread < mean)
         variances[name] = of_classes.tolist()
-    return Calibration(variances=variances, resolved=all(resolved))
+        if name in nonlinear and not properties.all_pairs:
+            bounds[name] = most.tolist()
+    return Calibration(variances=variances, bounds=bounds, resolved=all(resolved))
 
 
 def _excess(squared: np.ndarray, noise: np.ndarray, only_if_clear: bool) -> tuple[float, float, bool]:
@@ -78,6 +85,8 @@ def with_model_error(
             of_pairs = Properties().half_ranges(space)
             worst = max(max(variances) / of_pairs[key] ** 2 for key, variances in calibration.variances.items())
             variance = prediction.variance + worst * half_range**2
+        if name in calibration.bounds:
+            variance = np.where(prediction.variance > 1e-20, variance, calibration.bounds[name])
         is_uncertain = variance > 1e-20  # a matrix's diagonal of ones is not
         if space.readout:  # the model and the held-out shots were corrected alike, so their difference hides this
             size = prediction.value**2 + half_range**2 / 4

@@ -77,3 +77,10 @@ def test_the_flag_reaches_a_file_and_one_basis_is_refused(tmp_path, imported, re
     assert "N(0 : 1)" in refused("estimate", only_z.path, "--negativity", "0:1", "--out", tmp_path / "z.csv")
     with pytest.raises(qdist.QdistError, match="different site"):
         qdist.estimate(data, negativities="0:0")
+
+
+def test_members_that_are_all_separable_do_not_make_a_bar_of_zero():
+    records = draw(outcome_probabilities(werner(0), PAULI6), 1500, np.random.default_rng(2))
+    found = qdist.train(qdist.import_data(records), settings={"train.steps": 16}).predict(negativities="0:1")
+    assert found["negativities"].item() == 0
+    assert 0.02 < found["negativities_error"].item() < 0.25  # 150 shots were held out
