@@ -65,7 +65,7 @@ class Run(StoredRun):
         members = loaded.members(rows[0])
         if member is not None and member not in range(len(members)):
             raise QdistError(f"member={member!r} is not among the members 0 to {len(members) - 1}.")
-        return to_quimb(members if member is None else [members[member]])
+        return to_quimb(members if member is None else [members[int(member)]])
 
     def to_pandas(self) -> "DataFrame":
         """A row for each logged step of its training."""

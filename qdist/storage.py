@@ -28,6 +28,11 @@ class Busy(QdistError):
 
 def locate(source: Any) -> Path:
     """A path, or for a URL an object that acts as one."""
+    if not isinstance(source, str | os.PathLike) and not hasattr(source, "fs"):
+        raise QdistError(
+            f"a {type(source).__name__} does not belong here; give a path, or the dataset or run that is asked for. "
+            "qdist.import_data makes a dataset of records."
+        )
     scheme, is_url, _ = str(source).partition("://")
     if not is_url:
         return Path(source).expanduser().absolute()

@@ -77,6 +77,12 @@ def test_save_replaces_only_work_of_its_kind_and_only_when_told(records, bell, t
     assert len(qdist.verify(tmp_path / "data").conditions) == 3
 
 
+def test_an_object_in_the_wrong_place_is_refused(records, bell):
+    for call, given in [(qdist.train, records), (qdist.train, bell), (bell.score, records[0]), (qdist.predict, [])]:
+        with pytest.raises(qdist.QdistError, match="does not belong here"):
+            call(given)
+
+
 def test_everything_prints_briefly_and_shows_users_text_as_text(records, bell):
     name = "<script>x"
     many = np.random.default_rng(0).integers(6, size=(200, 30, 40))

@@ -21,7 +21,7 @@ def is_quimb(given: Any) -> bool:
 def from_quimb(state: Any) -> Mps:
     """An open matrix product state of qubits, in any gauge and of any norm. Site 0 is qubit 0."""
     if not hasattr(state, "site_ind") or not hasattr(state, "L") or state.num_tensors != state.L:
-        raise QdistError(f"this {type(state).__name__} is no matrix product state; give one with a tensor a site.")
+        raise QdistError(f"this {type(state).__name__} is no MatrixProductState; give a pure state of a chain.")
     sites, tensors = [state[site] for site in range(state.L)], []
     for site, tensor in enumerate(sites):
         left, right = (
