@@ -1,4 +1,4 @@
-"""Certified ground states with their labels, beside the fastest of block2, TeNPy and quimb; and their shots."""
+"""Checked ground states with their labels, beside the fastest of block2, TeNPy and quimb; and their shots."""
 
 import numpy as np
 import quimb.tensor as qtn
