@@ -1,6 +1,8 @@
 """The launch scripts under the real `ray job submit` and `deepspeed`."""
 
 import re
+import shutil
+import tempfile
 
 import qdist
 from qdist import Run
@@ -17,7 +19,10 @@ SMALLER = {
 }
 
 
-def test_each_script_goes_on_from_the_one_before(sandbox):
+def test_each_script_goes_on_from_the_one_before(sandbox, request):
+    # Ray notes the latest head in this folder, where another test's would displace it. Its sockets need a short path.
+    sandbox.variables["RAY_TMPDIR"] = scratch = tempfile.mkdtemp(dir="/tmp")
+    request.addfinalizer(lambda: shutil.rmtree(scratch, ignore_errors=True))
     (sandbox.folder / "launch").symlink_to(REPOSITORY / "launch")
     # A head that the user starts is not qdist's to keep quiet; these do it for this one.
     (sandbox.home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")

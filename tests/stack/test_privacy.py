@@ -96,7 +96,8 @@ def test_no_process_is_left_behind_after_ctrl_c(sandbox, moment, options):
             sandbox.folder.glob("job/dataset/*.tar" if moment == "actors work" else "job/run/checkpoint.safetensors")
         )
 
-    command = sandbox.start("qdist", "run", "quickstart", *SMALL, *options, "--workers", 1, "--out", "job")
+    settings = {str(word).partition("=")[0]: word for word in (*SMALL, *options)}.values()
+    command = sandbox.start("qdist", "run", "quickstart", *settings, "--workers", 1, "--out", "job")
     deadline = time.monotonic() + 300
     while moment != "never" and not has_come():
         assert command.poll() is None, sandbox.output
