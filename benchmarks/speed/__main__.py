@@ -18,7 +18,8 @@ HEADER = ("work", "Python, s", "command, s", "script, s", "GB", "beside", "its s
 
 
 def measure(part):
-    tune_own_process()  # as a command does
+    if part != "commands":  # whose Python column is what a notebook gets
+        tune_own_process()
     with tempfile.TemporaryDirectory() as scratch:
         for row in import_module(f"benchmarks.speed.{part}").rows(Path(scratch)):
             print_row(row.cells())
