@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -74,6 +75,31 @@ class LocalProperty(Property):
         return [spelt(self.sites)]
 
 
+@dataclass(frozen=True)
+class BipartiteProperty(LocalProperty):
+    """One of two subsystems, written as 0,1:2."""
+
+    parts: tuple[Sites, Sites]
+    most_sites: ClassVar[int] = MAX_SUBSYSTEM
+
+    @classmethod
+    def read(cls, given: Any, sites: int) -> list[Self]:
+        parts: Sequence[str | Sequence[int]] = given.split(":") if isinstance(given, str) else given
+        if np.isscalar(parts) or len(parts) != 2:
+            raise QdistError(f"{given!r} must be two subsystems; write them as 0,1:2.")
+        first, second = (subsystem(part, sites) for part in parts)
+        subsystem(first + second, sites, cls.most_sites)
+        return [cls((first, second))]
+
+    @property
+    def sites(self) -> Sites:  # type: ignore[override]
+        return self.parts[0] + self.parts[1]
+
+    @property
+    def labels(self) -> list[str]:
+        return [spelt(*self.parts)]
+
+
 def subsystem(item: str | Sequence[int], sites: int, most: int = MAX_SUBSYSTEM) -> Sites:
     words = item.replace(",", " ").split() if isinstance(item, str) else [str(site) for site in np.ravel(item)]
     # 01 could be site 1, or sites 0 and 1.
@@ -88,15 +114,6 @@ def subsystem(item: str | Sequence[int], sites: int, most: int = MAX_SUBSYSTEM) 
     listed = tuple(map(int, words))
     require_sites(f"the subsystem {item!r}", listed, sites)
     return listed
-
-
-def two_subsystems(item: str | Sequence[Sequence[int]], sites: int, most: int = MAX_SUBSYSTEM) -> tuple[Sites, Sites]:
-    parts: Sequence[str | Sequence[int]] = item.split(":") if isinstance(item, str) else item
-    if np.isscalar(parts) or len(parts) != 2:
-        raise QdistError(f"{item!r} must be two subsystems; write them as 0,1:2.")
-    first, second = (subsystem(part, sites) for part in parts)
-    subsystem(first + second, sites, most)
-    return first, second
 
 
 def require_sites(what: str, named: Sequence[int], sites: int) -> None:

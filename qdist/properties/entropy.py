@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from qdist.moments.tables import Moments, Quantity
-from qdist.properties.base import LocalProperty, Sites, spelt, subsystem, two_subsystems
+from qdist.properties.base import BipartiteProperty, LocalProperty, Sites, spelt, subsystem
 from qdist.properties.lists import read_subsystems
 from qdist.properties.states import State
 
@@ -38,22 +38,10 @@ class Entropy(LocalProperty):
         return -np.log(np.square(state.pauli_values(self.sites)).sum() / 2 ** len(self.sites))
 
 
-@dataclass(frozen=True)
-class MutualInformation(LocalProperty):
+class MutualInformation(BipartiteProperty):
     """S₂(A) + S₂(B) − S₂(AB)"""
 
-    sites: Sites
-    parts: tuple[Sites, Sites]
     name, labels_name, symbol, is_linear = "mutual_information", "mutual_subsystems", "I2({})", False
-
-    @classmethod
-    def read(cls, given: Any, sites: int) -> list[Self]:
-        first, second = two_subsystems(given, sites)
-        return [cls(first + second, (first, second))]
-
-    @property
-    def labels(self) -> list[str]:
-        return [spelt(*self.parts)]
 
     @property
     def wanted(self) -> str:

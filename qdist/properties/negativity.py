@@ -3,32 +3,19 @@
 It is ½ for a Bell pair and 0 for any separable state (Vidal and Werner, 2002, Eq. 1).
 """
 
-from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import Any, Self
 
 import numpy as np
 
 from qdist.moments.tables import Moments, Quantity
-from qdist.properties.base import LocalProperty, Sites, spelt, two_subsystems
+from qdist.properties.base import BipartiteProperty
 from qdist.properties.density import MAX_DENSITY, pauli_matrices
 from qdist.properties.states import State
 
 
-@dataclass(frozen=True)
-class Negativity(LocalProperty):
-    sites: Sites
-    parts: tuple[Sites, Sites]
+class Negativity(BipartiteProperty):
     name, labels_name, symbol, is_linear = "negativities", "negativity_subsystems", "N({})", False
-
-    @classmethod
-    def read(cls, given: Any, sites: int) -> list[Self]:
-        first, second = two_subsystems(given, sites, MAX_DENSITY)
-        return [cls(first + second, (first, second))]
-
-    @property
-    def labels(self) -> list[str]:
-        return [spelt(*self.parts)]
+    most_sites = MAX_DENSITY
 
     @property
     def half_range(self) -> float:
