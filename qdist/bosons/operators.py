@@ -8,6 +8,7 @@ import re
 from dataclasses import dataclass
 from functools import cache, reduce
 from operator import matmul
+from typing import Any
 
 import numpy as np
 
@@ -63,8 +64,7 @@ class InitialState:
 
     def ket(self, levels: int) -> np.ndarray:
         """Not normalised: what lies above `levels` is missing from it."""
-        with environment({}):
-            import qutip
+        qutip = _qutip()
 
         value = self.value
         if self.kind == "fock":
@@ -117,3 +117,11 @@ def dissipator(jump: np.ndarray) -> np.ndarray:
     """D[L] of the paper's Eq. 8, on row-major ρ."""
     decay = -0.5j * jump.conj().T @ jump
     return np.kron(jump, jump.conj()) + commutator(decay, -decay)
+
+
+@cache
+def _qutip() -> Any:
+    """It takes a second to import, and sets a variable as it does."""
+    with environment({}):
+        import qutip
+    return qutip
