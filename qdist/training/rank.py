@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from pathlib import Path
+from typing import Any
 
 from qdist.environment import tune_own_process
 from qdist.errors import QdistError, file_fault
@@ -24,15 +25,21 @@ def _interrupt_when_the_parent_lets_go() -> None:
     os._exit(1)  # it may be waiting for a rank that is gone
 
 
-def main() -> int:
-    tune_own_process()
-    meeting = Path(os.environ[MEETING])
-    job = json.loads((meeting / "job.json").read_text())
+def _train(job: dict[str, Any]) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    threading.Thread(target=_interrupt_when_the_parent_lets_go, daemon=True).start()
     try:
+        threading.Thread(target=_interrupt_when_the_parent_lets_go, daemon=True).start()
         with join_world() as world:
             fit(RunConfig.model_validate(job["config"]), Dataset.open(job["dataset"]), locate(job["out"]), world)
+    finally:  # a rank that lost its peer is leaving just when it is told to
+        signal.signal(signal.SIGTERM, lambda *_: None)
+
+
+def main() -> int:
+    tune_own_process()
+    job = json.loads(Path(os.environ[MEETING], "job.json").read_text())
+    try:
+        _train(job)
     except (QdistError, OSError) as error:
         tell(file_fault(error) if isinstance(error, OSError) else str(error))
         return 1
