@@ -29,11 +29,6 @@ OWN_FILES = re.compile(
 """What jobs keep in their folders."""
 
 
-def is_path(given: Any) -> bool:
-    """Or a URL's object, which acts as one."""
-    return isinstance(given, str | os.PathLike) or hasattr(given, "fs")
-
-
 def output_path(out: PathLike) -> Path:
     if is_remote(path := locate(out)):
         return path

@@ -26,9 +26,14 @@ class Busy(QdistError):
     """A living job holds the folder."""
 
 
+def is_path(given: Any) -> bool:
+    """Or a URL's object, which acts as one."""
+    return isinstance(given, str | os.PathLike) or hasattr(given, "fs")
+
+
 def locate(source: Any) -> Path:
     """A path, or for a URL an object that acts as one."""
-    if not isinstance(source, str | os.PathLike) and not hasattr(source, "fs"):
+    if not is_path(source):
         raise QdistError(
             f"a {type(source).__name__} does not belong here; give a path, or the dataset or run that is asked for. "
             "qdist.import_data makes a dataset of records."

@@ -9,7 +9,7 @@ from qdist.errors import QdistError
 from qdist.formats.base import BitOrder
 from qdist.moments.frames import Estimator
 from qdist.mps.quimb_states import from_quimb, is_quimb
-from qdist.outputs import PathLike, is_path
+from qdist.outputs import PathLike
 from qdist.properties.asked import Properties
 from qdist.results.arrays import results_file
 from qdist.results.estimates import ErrorKind, Results
@@ -22,6 +22,7 @@ from qdist.shadows.datasets import estimate_dataset
 from qdist.shadows.estimator import ShadowEstimator
 from qdist.shadows.refusals import require_room
 from qdist.shards.dataset import Dataset, RecordDataset
+from qdist.storage import is_path
 
 
 class EstimateSettings(Settings):

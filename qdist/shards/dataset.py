@@ -59,8 +59,8 @@ class Dataset(Stored, ABC):
         return dataset
 
     @staticmethod
-    def lies_at(source: Any) -> bool:
-        return isinstance(source, Dataset) or (locate(source) / MANIFEST).is_file()
+    def lies_at(source: PathLike) -> bool:
+        return (locate(source) / MANIFEST).is_file()
 
     @property
     def space(self) -> Any:
