@@ -22,8 +22,8 @@ FAILED = ".failed"
 FINISHED = ("manifest.json", "run.json", "report.json")
 """Each is the last that its job writes."""
 OWN_FILES = re.compile(
-    r"(job|manifest|run|metrics|report|uncertainty)\.json|conditions\.npy|seen\.npz|\w+\.safetensors|(train|test)-\d+\.tar|"
-    r"report\.html|labels|folds|wandb|\.receipts",
+    r"(job|manifest|run|metrics|report|uncertainty)\.json|conditions\.npy|(seen|shots|evidence)\.npz|\w+\.safetensors|"
+    r"(train|test)-\d+\.tar|report\.html|labels|folds|wandb|\.receipts",
     re.IGNORECASE,
 )
 """What jobs keep in their folders."""

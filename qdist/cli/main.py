@@ -7,6 +7,7 @@ import re
 import signal
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import qdist
@@ -46,7 +47,8 @@ def main(arguments: Sequence[str] | None = None, complete: Complete | None = Non
     finally:
         signal.signal(signal.SIGTERM, before)
     if _speaks():
-        print(outcome)
+        with suppress(BrokenPipeError):  # a reader such as `head` has had enough
+            print(outcome, flush=True)
     return 0
 
 

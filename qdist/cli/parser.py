@@ -33,7 +33,7 @@ for keyword, entry in PROPERTIES.items():
     if entry.has_file:  # it keeps its place among the others, as a Path
         _OF_PROPERTIES[keyword] = {"action": "append", "type": Path, "metavar": "FILE", "help": "one a line"}
 _FLAGS |= _OF_PROPERTIES
-_PROPERTIES = " ".join([*_OF_PROPERTIES, "overwrite"])
+_PROPERTIES = " ".join(_OF_PROPERTIES)
 
 # name: (what it does, positional arguments, flags, what --out is)
 COMMANDS = {
@@ -44,16 +44,16 @@ COMMANDS = {
     "verify": ("check every shard against the manifest", "dataset", "", None),
     "train": ("train a model on a dataset", "dataset", "model ranks", "RUN"),
     "sample": ("draw records from a trained model", "run", "conditions shots! template seed workers", "DATASET"),
-    "estimate": ("classical shadows of a dataset", "dataset", _PROPERTIES, "FILE"),
+    "estimate": ("classical shadows of a dataset", "dataset", f"{_PROPERTIES} overwrite", "FILE"),
     "predict": (
         "a model's estimate, with model error",
         "run",
-        f"conditions sweep plot shots seed workers {_PROPERTIES}",
+        f"conditions sweep plot shots seed workers {_PROPERTIES} overwrite",
         "FILE",
     ),
     "score": ("negative log-likelihood of each record", "run path", "format given per-site overwrite", "FILE"),
     "mitigate": ("clean noisy Wigner maps", "run maps?", "model plot overwrite", "FILE"),
-    "evaluate": ("compare runs on a dataset's test split", "runs+ dataset", "workers", "DIR"),
+    "evaluate": ("check runs against a dataset's shots", "runs+ dataset", f"workers {_PROPERTIES}", "DIR"),
     "sweep": ("run a W&B sweep file on Ray, with no account", "file", "workers", "DIR"),
     "trial": ("one trial of a sweep, as its agent starts it", "", "", "DIR"),
 }

@@ -4,15 +4,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from pydantic import Field
 
 from qdist.errors import QdistError
 from qdist.evaluation.maps import compare_map_models, require_unseen_maps
 from qdist.evaluation.records import compare_record_models, require_unseen_records
+from qdist.files import sha256_of
 from qdist.inference.loaded import DrawSettings, LoadedModel
 from qdist.inference.prediction import Predictor
+from qdist.properties.asked import Properties
 from qdist.reports.page import Page, Report, write_report
+from qdist.schema.geometry import MAX_SITES
 from qdist.shards.dataset import Dataset, MapDataset, RecordDataset
 from qdist.tracking import is_logged, log_results
 from qdist.training.runs import MapRun, RecordRun, StoredRun
@@ -31,13 +35,19 @@ class Evaluation:
     dataset: Dataset
     settings: EvaluateSettings
     page: Callable[[], Page]
+    asked: Properties = Properties()  # noqa: RUF009 (it is frozen)
 
     @classmethod
     def checked(
-        cls, runs: Sequence[StoredRun], dataset: Dataset, settings: EvaluateSettings, workers: int | None
+        cls, runs: Sequence[StoredRun], dataset: Dataset, settings: EvaluateSettings, workers: int | None, **given: Any
     ) -> "Evaluation":
-        """A run that saw a test condition is refused."""
-        named = _named(runs)
+        """A run that saw a test condition is refused. `given` are properties, as for `predict`."""
+        named, is_of_qubits = _named(runs), isinstance(dataset, RecordDataset) and not dataset.space.alphabet
+        asked = Properties.read(dataset.space.sites if is_of_qubits else MAX_SITES, **given)
+        if asked.named and not is_of_qubits:
+            raise QdistError(
+                f"{asked.named[0].wanted} needs shots of qubits, which {dataset.path} has not; leave it out."
+            )
         if isinstance(dataset, MapDataset):
             of_maps = {name: MapRun.open(run) for name, run in named.items()}
             _require_test_split(dataset)
@@ -52,11 +62,20 @@ class Evaluation:
             _require_test_split(dataset)
             for predictor in predictors.values():
                 require_unseen_records(predictor.loaded, records)
-        return cls(named, dataset, settings, partial(compare_record_models, predictors, records, settings.samples))
+        for predictor in predictors.values() if asked.named else ():
+            predictor.require_answerable(asked)
+        page = partial(compare_record_models, predictors, records, settings.samples, asked)
+        return cls(named, dataset, settings, page, asked)
+
+    @property
+    def question(self) -> dict[str, Any]:
+        """What its report follows from, besides the runs and the data."""
+        named = {"properties_sha256": sha256_of(repr(self.asked.named))} if self.asked.named else {}
+        return self.settings.model_dump() | named
 
     def report(self, title: str, folder: Path) -> Report:
         weights = [run.weights_sha256 for run in self.runs.values()]
-        inputs = {"dataset_sha256": self.dataset.sha256, "weights_sha256": weights} | self.settings.model_dump()
+        inputs = {"dataset_sha256": self.dataset.sha256, "weights_sha256": weights} | self.question
         if Report.is_in(folder, inputs) and is_logged(folder):
             return Report.open(folder)
         page = self.page()

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from qdist.errors import QdistError
+from qdist.evaluation.judging import with_verdicts
 from qdist.evaluation.sequences import compare_sequence_models
 from qdist.evaluation.states import check_on_own_holdout, compare_state_models
 from qdist.inference.loaded import LoadedModel
@@ -12,12 +13,13 @@ from qdist.inference.prediction import Predictor
 from qdist.inference.scoring import negative_log_likelihoods
 from qdist.models.capabilities import BoundsLikelihood, HasLikelihood
 from qdist.pool import one_cluster
+from qdist.properties.asked import Properties
 from qdist.reports.metrics import size_of
 from qdist.reports.page import Page
 from qdist.schema.povm import MISSING
 from qdist.seeds import Stream, stream
 from qdist.shards.dataset import RecordDataset
-from qdist.uncertainty.familiarity import among
+from qdist.uncertainty.familiarity import matches
 
 _LIKELIHOOD_SHOTS = 10_000
 
@@ -39,20 +41,22 @@ def require_unseen_records(loaded: LoadedModel, dataset: RecordDataset) -> None:
     # One state's shots may be split too, and then the run's own dataset keeps them apart.
     split_by_shots = set(dataset.manifest.splits["train"] if run.config.dataset_sha256 == dataset.sha256 else ())
     seen, asked = run.space.comparable(run.seen.conditions), run.space.comparable(conditions[list(tested)])
-    for condition, known in zip(tested, among(asked, seen), strict=True):
+    for condition, known in zip(tested, matches(asked, seen) >= 0, strict=True):
         if known and condition not in split_by_shots:
             raise QdistError(f"{run.path} was trained on test condition {condition}; evaluate it on unseen conditions.")
 
 
 @one_cluster()
-def compare_record_models(predictors: Mapping[str, Predictor], dataset: RecordDataset, samples: int) -> Page:
+def compare_record_models(
+    predictors: Mapping[str, Predictor], dataset: RecordDataset, samples: int, asked: Properties
+) -> Page:
     has_test = bool(dataset.shards("test"))
     compare = compare_sequence_models if dataset.space.alphabet else compare_state_models
     page = (compare if has_test else check_on_own_holdout)(predictors, dataset, samples)
     for name, predictor in predictors.items():
         likelihood = _likelihood(predictor.loaded, dataset) if has_test else {}
         page.models[name] |= likelihood | size_of(predictor.loaded.model)
-    return page
+    return page if dataset.space.alphabet else with_verdicts(page, predictors, dataset, samples, asked)
 
 
 def _likelihood(loaded: LoadedModel, dataset: RecordDataset) -> dict[str, float]:

@@ -1,6 +1,7 @@
 """Models of quantum states against a dataset's test split."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,16 +9,17 @@ from qdist.inference.prediction import Predictor
 from qdist.models.capabilities import Generates
 from qdist.properties.asked import Properties
 from qdist.reports.comparison import Comparison, ModelResult
-from qdist.reports.consistency import against_shots, verdict
+from qdist.reports.consistency import against_shots, beside_shadows
 from qdist.reports.metrics import accuracy, error_budget, pairs, references, rms
 from qdist.reports.page import Page
 from qdist.reports.plots import draw
 from qdist.reports.state_plots import prediction_figure, scatter_figure
-from qdist.schema.estimate import Estimate, Estimates, stack
+from qdist.schema.estimate import Estimate, Estimates
 from qdist.shadows.estimator import ShadowEstimator
 from qdist.shadows.state_shots import each_state, shadows_of
 from qdist.shards.dataset import RecordDataset
 from qdist.shards.labels import read_labels
+from qdist.uncertainty.columns import Columns
 
 
 def compare_state_models(predictors: Mapping[str, Predictor], dataset: RecordDataset, samples: int) -> Page:
@@ -44,7 +46,7 @@ def compare_state_models(predictors: Mapping[str, Predictor], dataset: RecordDat
             metrics |= {f"{key}_sampled": value for key, value in sampled.items() if key.endswith("rmse")}
             metrics["samples"] = samples
         curve = {size: rms(pairs(found[shown].value - reference.values)) for size, found in by_samples.items()}
-        models[name] = ModelResult(metrics, predicted.value, curve, predictor.reads_out, results.notes)
+        models[name] = ModelResult(metrics, predicted.value, curve, predictor.loaded.reads_out, results.notes)
     noise = rms(pairs(shadows[shown].error) * np.sqrt(dataset.shots("test")[tested])[:, None])
     comparison = Comparison(dataset.space, tested, shown, reference, noise, models, baselines)
     return Page(
@@ -59,22 +61,21 @@ def compare_state_models(predictors: Mapping[str, Predictor], dataset: RecordDat
 
 def check_on_own_holdout(predictors: Mapping[str, Predictor], dataset: RecordDataset, samples: int) -> Page:
     """For a dataset with no test split: each run, or each of its folds, against the shots that it held out."""
-    models, points, estimator = {}, {}, ShadowEstimator(dataset.space)
+    models, points, columns = {}, {}, Columns(dataset.space, Properties())
     for name, predictor in predictors.items():
-        parts, rows, sizes = [], [], [] if predictor.reads_out else [samples]
-        for check in predictor.checks:
-            results, _ = Predictor(check, predictor.workers).predict(
-                check.run.seen.held_conditions, Properties(), sizes
-            )
-            parts.append(results.estimates)
-            rows += [estimator(shots) for shots in check.run.seen.held_records]
-        predicted, measured = stack(parts, np.concatenate), stack(rows)
+        checker = replace(predictor.audit, most_samples=samples).checker(columns)
+        held = checker.evidence.held_out
+        variance, is_known = checker.unseen(held.conditions, held.model).variance, np.isfinite(held.shots.noise)
+        predicted = columns.shaped(Estimate(held.model.value, np.sqrt(variance)))
+        measured = columns.shaped(
+            Estimate(*np.where(is_known, [held.shots.value, np.sqrt(held.shots.variance)], np.nan))
+        )
         models[name], shown = against_shots(predicted, measured), next(iter(references({}, measured)))
         points[name] = pairs(measured[shown].value).ravel(), pairs(predicted[shown].value).ravel()
     return Page(
-        "This dataset has no test split, so each run is checked on shots that gave it no gradient. They also scale its "
-        "error bars, which makes this a milder check than a test split.",
-        [verdict(name, metrics) for name, metrics in models.items()],
+        "This dataset has no test split, so each run is set against the shots that it held out, and against those "
+        "that it was fitted to, which can only refute it. That is a milder check than a test split.",
+        [line for name, metrics in models.items() for line in beside_shadows(name, metrics)],
         models,
         {},
         {},

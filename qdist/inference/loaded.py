@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from qdist.errors import QdistError
-from qdist.models.capabilities import Generates, HasMarginals, HasState
+from qdist.models.capabilities import Generates, HasMarginals, HasState, ReadsOut
 from qdist.pool import Needs, map_on_pool
 from qdist.schema.povm import MISSING
 from qdist.schema.space import RecordSpace
@@ -53,6 +53,10 @@ class LoadedModel:
     @property
     def space(self) -> RecordSpace:
         return self.run.space.resized(self.settings.sites or self.run.space.sites)
+
+    @property
+    def reads_out(self) -> bool:
+        return isinstance(self.model, ReadsOut)
 
     @cached_property
     def device(self) -> Any:

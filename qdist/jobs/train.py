@@ -5,16 +5,16 @@ from contextlib import ExitStack, suppress
 
 from qdist.errors import QdistError
 from qdist.extensions import source_hash
+from qdist.inference.audit import Audit
 from qdist.inference.loaded import LoadedModel
-from qdist.inference.prediction import Predictor
 from qdist.outputs import OutputFolder, PathLike
 from qdist.settings import Overrides
-from qdist.shards.dataset import Dataset, RecordDataset
+from qdist.shards.dataset import Dataset
 from qdist.stored import Home
-from qdist.training.fitting import fit
+from qdist.training.fitting import fit, keep_shots, keeps_shots
 from qdist.training.planning import check_ranks, implied_settings, is_finished, planned, require_trainable
 from qdist.training.ranks import join_world, launched_ranks, start_ranks
-from qdist.training.runs import RecordRun, StoredRun
+from qdist.training.runs import SHOTS, RecordRun, StoredRun
 from qdist.training.settings import MAY_CHANGE
 
 
@@ -37,6 +37,9 @@ def train(
     folder = OutputFolder.checked(home.path, identity, implied_settings(config.model_class.settings_type))
     check_ranks(ranks)
     if not folder.holds_another_job() and is_finished(folder, config.train.steps):
+        if not launched_ranks() and keeps_shots(data) and not (folder.path / SHOTS).exists():
+            with folder.claimed() as path:  # an earlier version's run gains them
+                keep_shots(data, path)
         return StoredRun.open(folder.path).at(home)
     require_trainable(config, data)
 
@@ -50,7 +53,7 @@ def train(
             world.leader_does(lambda: claim.enter_context(folder.claimed()))
             fit(config, data, folder.path, world)
             leads = world.leads
-    if leads and isinstance(data, RecordDataset):
+    if leads and keeps_shots(data):
         with suppress(Exception):  # a model need not read out all pairs, and `predict` says so if they are asked for
-            Predictor(LoadedModel(RecordRun.open(folder.path))).store_error()
+            Audit(LoadedModel(RecordRun.open(folder.path))).store()
     return StoredRun.open(folder.path).at(home)

@@ -26,6 +26,8 @@ class Frame:
     """`Readout.covariance`, where a calibration is undone."""
     matches: bool
     """Whether a token has weight along its own axis alone."""
+    random_settings: bool = False
+    """Whether the settings were drawn at random, so that the strings which they measure stand for those they miss."""
 
     def at(self, sites: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Values and weights (B, k, 4, K + 1) at these sites (B, k); with B = 1 where all sites are alike."""

@@ -6,7 +6,7 @@ hold for one shot a setting and for thousands.
 
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +15,8 @@ from qdist.moments.frames import Frame
 from qdist.schema.estimate import Estimate
 
 _TINY = 1e-150
+_MISSED = 0.6
+_FEWEST_STRINGS = 12
 
 
 class Quantity(NamedTuple):
@@ -138,14 +140,34 @@ class Moments:
 
     def sum_of_squares(self, weights: np.ndarray) -> Quantity:
         """Σ_P weights_P ⟨P⟩², without bias."""
-        strings = self.strings
+        strings, of_settings = self.strings, 0.0
+        if self.frame.random_settings and not self._known(weights, 2).all():
+            weights, of_settings = self._spread_over_measured(weights)
         noise = (weights * (strings.variance + strings.unseen))[:, 1:]
         second_order = 2 * _dot(noise, noise)
         slopes = 2 * weights * strings.means
         slopes[:, 0] = 0
         # The first-order term, taken at the noisy means, holds the second-order term twice over.
-        variance = np.maximum(self._variance(slopes) - second_order, second_order)
+        variance = np.maximum(self._variance(slopes) - second_order, second_order) + of_settings
         return _where(self._known(weights, 2), _dot(weights, strings.squared_means()), variance, slopes)
+
+    def _spread_over_measured(self, weights: np.ndarray) -> tuple[np.ndarray, Any]:
+        """Weights under which the measured strings on each set of sites stand for all, and the variance of their draw.
+
+        This is the estimator of Brydges et al. (2019) with each string counted once, however often it was drawn.
+        """
+        strings, size = self.strings, self.sites.shape[1]
+        supports = (np.indices([4] * size).reshape(size, -1) > 0).T @ (1 << np.arange(size))
+        sets, is_measured = np.eye(2**size)[supports], strings.shots > 1 + 1e-6
+        totals, counts = sets.sum(0), is_measured @ sets
+        shares, squares = counts.clip(1) / totals, strings.squared_means() * is_measured
+        noise = (4 * squares.clip(0) + 2 * strings.variance) * strings.variance * is_measured
+        scatter = ((squares**2 - noise) @ sets - (squares @ sets) ** 2 / counts.clip(1)).clip(0) / (counts - 1).clip(1)
+        # A state may have one large string among many small ones, and the settings may have missed just that.
+        variances = (1 - shares) * (totals * scatter / shares + _MISSED**2)
+        is_enough = (counts >= np.minimum(totals / 2, _FEWEST_STRINGS))[:, supports]
+        spread = np.where(is_enough, weights * is_measured / shares[:, supports], weights)
+        return spread, _dot(weights**2 @ sets / totals, variances)
 
     def _known(self, weights: np.ndarray, fewest: int) -> np.ndarray:
         # Two shots of unequal weight count for less than 2, but for more than 1.

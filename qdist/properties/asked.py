@@ -42,6 +42,12 @@ class Properties:
         return not self.named
 
     @cached_property
+    def need_only_pairs(self) -> bool:
+        """Whether the states of all pairs of sites determine them."""
+        strings = (string for operator in self.observables for _, string in operator.terms)
+        return all(len(part) <= 2 for parts in (strings, self.tables) for part in parts)
+
+    @cached_property
     def by_name(self) -> dict[str, list[Property]]:
         return {name: list(items) for name, items in groupby(self.named, lambda item: item.name)}
 
@@ -62,11 +68,18 @@ class Properties:
         """What each column of that result is of, and its label."""
         return [(item, label) for item in self.by_name[name] for label in item.labels]
 
-    def half_ranges(self, space: RecordSpace) -> dict[str, np.ndarray]:
-        """For each result: one for each column, or one for all pairs."""
+    def bounds(self, space: RecordSpace) -> dict[str, np.ndarray]:
+        """The least and the most (2, …) that each value of each result can be."""
         if self.all_pairs:
-            return {item.name: np.array(item.half_range) for item in pair_properties(space)}
-        return {name: np.array([item.half_range for item, _ in self.columns(name)]) for name in self.by_name}
+            return {item.name: np.array(item.bounds(space.sites), float) for item in pair_properties(space)}
+        return self.named_bounds
+
+    @cached_property
+    def named_bounds(self) -> dict[str, np.ndarray]:
+        return {
+            name: np.hstack([np.reshape(item.bounds, (2, -1)) * np.ones(len(item.labels)) for item in items])
+            for name, items in self.by_name.items()
+        }
 
     def nonlinear(self, space: RecordSpace) -> set[str]:
         """The names of the results that are not linear in the state."""
@@ -81,7 +94,26 @@ class Properties:
         if self.all_pairs:
             paulis = state.pair_paulis()
             return {item.name: item.of_paulis(paulis) for item in pair_properties(space)}
-        return {name: np.hstack([item.of_state(state) for item in items]) for name, items in self.by_name.items()}
+        found = {Observable.name: self._observables_of(state)} if self.observables else {}
+        others = ((name, items) for name, items in self.by_name.items() if name != Observable.name)
+        return found | {name: np.hstack([item.of_state(state) for item in items]) for name, items in others}
+
+    def _observables_of(self, state: State) -> np.ndarray:
+        """All their strings are read at once, since that shares the work on those that are alike."""
+        strings, owners, places, weights = self._terms
+        return np.bincount(owners, weights * state.expectations(strings)[places], len(self.observables))
+
+    @cached_property
+    def _terms(self) -> tuple[PauliSum, np.ndarray, np.ndarray, np.ndarray]:
+        """The distinct strings; and of each term, its observable, its place among those strings, and its weight."""
+        terms = [(owner, *term) for owner, operator in enumerate(self.observables) for term in operator.terms]
+        place = {string: number for number, string in enumerate(dict.fromkeys(string for *_, string in terms))}
+        owners, places = np.array([(owner, place[string]) for owner, _, string in terms], int).reshape(-1, 2).T
+        return PauliSum(tuple((1.0, string) for string in place)), owners, places, np.array([t[1] for t in terms])
+
+    def beside(self, observables: Sequence[PauliSum]) -> "Properties":
+        """With these observables before all else."""
+        return Properties((*map(Observable, observables), *self.named))
 
     def split(self, most: int) -> "list[Properties]":
         """The same properties in the same order, with up to `most` tables in each part."""

@@ -26,6 +26,8 @@ class Property(ABC):
     """How a label is shown."""
     is_linear: ClassVar[bool] = True
     """In the state. If not, shots may not be averaged one by one."""
+    is_entropy: ClassVar[bool] = False
+    """Whether it is −ln of what the shots estimate without bias."""
     sites: Sites
 
     @classmethod
@@ -44,8 +46,8 @@ class Property(ABC):
 
     @property
     @abstractmethod
-    def half_range(self) -> float:
-        """The error of knowing nothing."""
+    def bounds(self) -> tuple[Any, Any]:
+        """The least and the most that a state can give: two numbers, or two arrays with one for each label."""
 
     @abstractmethod
     def of_state(self, state: State) -> Any:

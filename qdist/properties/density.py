@@ -20,7 +20,7 @@ class Density(LocalProperty):
     """It has a value for the real and the imaginary part of each entry."""
 
     sites: Sites
-    name, symbol, half_range = "density_entries", "ρ {}", 0.25
+    name, symbol = "density_entries", "ρ {}"
 
     @classmethod
     def read(cls, given: Any, sites: int) -> list[Self]:
@@ -30,6 +30,12 @@ class Density(LocalProperty):
     def labels(self) -> list[str]:
         entries = product(range(2 ** len(self.sites)), range(2 ** len(self.sites)), ("real", "imaginary"))
         return [f"{spelt(self.sites)} [{row} {column}] {part}" for row, column, part in entries]
+
+    @property
+    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        diagonal = np.eye(2 ** len(self.sites))
+        middle, reach = diagonal / 2 + 0j, (1 + 1j * (1 - diagonal)) / 2
+        return (middle - reach).view(float).ravel(), (middle + reach).view(float).ravel()
 
     @property
     def wanted(self) -> str:
@@ -43,6 +49,8 @@ class Density(LocalProperty):
 
     def also_as(self, values: np.ndarray) -> dict[str, np.ndarray]:
         size, name = 2 ** len(self.sites), "_".join(map(str, ["density", *self.sites]))
+        if values.dtype == bool:
+            return {name: (values[:, ::2] & values[:, 1::2]).reshape(-1, size, size)}
         return {name: np.ascontiguousarray(values).view(complex).reshape(-1, size, size)}
 
     def _weights(self) -> np.ndarray:

@@ -17,6 +17,7 @@ from qdist.properties.states import State
 class Entropy(LocalProperty):
     sites: Sites
     name, labels_name, symbol, is_linear = "entropies", "subsystems", "S2({})", False
+    is_entropy = True
 
     @classmethod
     def read(cls, given: Any, sites: int) -> list[Self]:
@@ -28,8 +29,8 @@ class Entropy(LocalProperty):
         return f"the entropy of sites {spelt(self.sites)}"
 
     @property
-    def half_range(self) -> float:
-        return np.log(2) / 2 * len(self.sites)
+    def bounds(self) -> tuple[float, float]:
+        return 0, np.log(2) * len(self.sites)
 
     def of_moments(self, moments: Moments) -> list[Quantity]:
         return [renyi2(moments.purity, len(self.sites))]
@@ -48,8 +49,10 @@ class MutualInformation(BipartiteProperty):
         return f"the entropy of sites {self.labels[0]}"
 
     @property
-    def half_range(self) -> float:
-        return np.log(2) * min(map(len, self.parts))
+    def bounds(self) -> tuple[float, float]:
+        """Rényi's, unlike von Neumann's, can be a little below 0."""
+        most = np.log(2) * min(map(len, self.parts))
+        return -most / 4, 2 * most
 
     def of_moments(self, moments: Moments) -> list[Quantity]:
         """The three entropies share their shots, so their errors are taken together."""

@@ -25,7 +25,7 @@ class Fidelity(LocalProperty):
     target: str
     sites: Sites
     weights: tuple[float, ...]
-    name, labels_name, symbol, half_range, needs_all_bases = "fidelities", "fidelity_targets", "F({})", 0.5, False
+    name, labels_name, symbol, bounds, needs_all_bases = "fidelities", "fidelity_targets", "F({})", (0, 1), False
 
     @classmethod
     def of(cls, target: str, sites: Sites, vector: np.ndarray) -> Self:

@@ -18,8 +18,8 @@ class Negativity(BipartiteProperty):
     most_sites = MAX_DENSITY
 
     @property
-    def half_range(self) -> float:
-        return (2 ** min(map(len, self.parts)) - 1) / 4
+    def bounds(self) -> tuple[float, float]:
+        return 0, (2 ** min(map(len, self.parts)) - 1) / 2
 
     def of_state(self, state: State) -> float:
         transposed = np.tensordot(state.pauli_values(self.sites).ravel(), self._basis, 1)

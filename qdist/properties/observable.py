@@ -53,8 +53,10 @@ class Observable(Property):
         return f"the observable {self.labels[0]!r:.60}"
 
     @property
-    def half_range(self) -> float:
-        return sum(abs(weight) for weight, string in self.operator.terms if string)
+    def bounds(self) -> tuple[float, float]:
+        middle = sum(weight for weight, string in self.operator.terms if not string)
+        reach = sum(abs(weight) for weight, string in self.operator.terms if string)
+        return middle - reach, middle + reach
 
     def of_state(self, state: State) -> float:
         return float(self.operator.weights @ state.expectations(self.operator))

@@ -17,10 +17,17 @@ class PairProperty(ABC):
     axes: np.ndarray
     """(L,): each site's axis, where the basis is fixed."""
     name: ClassVar[str]
-    half_range: ClassVar[float] = 1.0
+    limits: ClassVar[tuple[tuple[float, float], tuple[float, float]]] = ((1, 1), (-1, 1))
+    """The least and the most that it can be: on a matrix's diagonal or in a vector, and of a pair."""
     is_linear: ClassVar[bool] = True
     sizes: ClassVar[tuple[int, ...]] = (2,)
     """Whether it is of single sites, of pairs or of both. A matrix that is of pairs alone has a diagonal of 1."""
+
+    def bounds(self, sites: int) -> tuple[np.ndarray, np.ndarray]:
+        """Of each of its values."""
+        is_site = np.eye(sites, dtype=bool) if 2 in self.sizes else np.ones(sites, bool)
+        low, high = (np.where(is_site, of_site, of_pair) for of_site, of_pair in zip(*self.limits, strict=True))
+        return low, high
 
     @abstractmethod
     def of_moments(self, moments: Moments) -> Quantity:
@@ -32,7 +39,7 @@ class PairProperty(ABC):
 
 
 class Correlation(PairProperty):
-    name, half_range = "correlation", 2 / 3
+    name, limits = "correlation", ((1, 1), (-1, 1 / 3))
 
     def of_moments(self, moments: Moments) -> Quantity:
         return moments.mean(np.diag([0, 1, 1, 1]).ravel() / 3)
@@ -42,7 +49,7 @@ class Correlation(PairProperty):
 
 
 class Renyi2(PairProperty):
-    name, half_range, is_linear, sizes = "renyi2", float(np.log(2)), False, (1, 2)
+    name, limits, is_linear, sizes = "renyi2", ((0, np.log(2)), (0, np.log(4))), False, (1, 2)
 
     def of_moments(self, moments: Moments) -> Quantity:
         return renyi2(moments.purity, moments.sites.shape[1])
@@ -52,7 +59,7 @@ class Renyi2(PairProperty):
 
 
 class Purity(PairProperty):
-    name, half_range, is_linear, sizes = "purity", 3 / 8, False, (1, 2)
+    name, limits, is_linear, sizes = "purity", ((1 / 2, 1), (1 / 4, 1)), False, (1, 2)
 
     def of_moments(self, moments: Moments) -> Quantity:
         return moments.purity
@@ -62,7 +69,7 @@ class Purity(PairProperty):
 
 
 class OneSite(PairProperty):
-    name, sizes = "one_site", (1,)
+    name, limits, sizes = "one_site", ((-1, 1), (-1, 1)), (1,)
 
     def of_moments(self, moments: Moments) -> Quantity:
         return moments.mean(np.eye(4)[self.axes])

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qdist.reports.consistency import verdict
+from qdist.reports.consistency import beside_shadows
 from qdist.reports.metrics import Reference
 from qdist.reports.page import number
 from qdist.schema.space import RecordSpace
@@ -62,7 +62,7 @@ class Comparison:
             if self.headline in row
         ]:
             found.append(" ".join(others))
-        found += [verdict(name, model.metrics) for name, model in self.models.items()]
+        found += [line for name, model in self.models.items() for line in beside_shadows(name, model.metrics)]
         if not self.reference.exact:
             found.append(
                 "This dataset has no exact values, so errors are taken against the test shots and include their noise."

@@ -30,14 +30,11 @@ def _squared_scores(predicted: Estimate, measured: Estimate) -> np.ndarray:
     return pairs((predicted.value - measured.value) ** 2) / pairs(predicted.variance + measured.variance).clip(1e-12)
 
 
-def verdict(name: str, metrics: dict[str, float]) -> str:
-    if "held_out_chi_square" not in metrics:
-        return f"The held-out shots measure no pair of sites, so they cannot check {name}."
-    chi, limit, error, noise = (
-        metrics[f"held_out_{key}"] for key in ("chi_square", "chi_square_limit", "model_error", "shot_noise")
-    )
-    return (
-        f"{name} is {'consistent' if chi <= limit else 'NOT consistent'} with the held-out shots (χ² of {chi:.2f} a "
-        f"value; up to {limit:.2f} would be). It is {'better' if error < noise else 'not shown to be better'} than "
-        f"their raw shadows: its own error is up to about {error:.2g}, and their noise is {noise:.2g}."
-    )
+def beside_shadows(name: str, metrics: dict[str, float]) -> list[str]:
+    if "held_out_model_error" not in metrics:
+        return []
+    error, noise = metrics["held_out_model_error"], metrics["held_out_shot_noise"]
+    return [
+        f"On pairs, {name} is {'better' if error < noise else 'not shown to be better'} than the held-out shots' raw "
+        f"shadows: its own error is up to about {error:.2g}, and their noise is {noise:.2g}."
+    ]

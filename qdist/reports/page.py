@@ -4,7 +4,7 @@ import base64
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -52,21 +52,35 @@ _MEANINGS = {
 }
 
 
+@dataclass(frozen=True)
+class Verdict:
+    consistent: bool | None
+    """Whether the shots leave the model standing; None if they cannot check it."""
+    sentence: str
+    chance: float
+    """That so many looks would find as clear a misfit in a model that is right."""
+    looks: int
+
+
 @dataclass(frozen=True, repr=False)
 class Report(Stored):
     models: Table
     baselines: Table
+    verdicts: dict[str, Verdict]
+    """Of each model of qubits."""
 
     @classmethod
     def open(cls, folder: Path) -> "Report":
         content = json.loads((folder / REPORT).read_bytes())
-        return cls(folder, content["models"], content["baselines"])
+        verdicts = {name: Verdict(**verdict) for name, verdict in content.get("verdict", {}).items()}
+        return cls(folder, content["models"], content["baselines"], verdicts)
 
     @staticmethod
     def is_in(folder: Path, inputs: Any) -> bool:
         """Whether the folder has a whole report that follows from these inputs."""
         is_whole = (folder / PAGE).exists() and (folder / REPORT).exists()
-        return is_whole and json.loads((folder / REPORT).read_bytes()).get("inputs") == inputs
+        content = json.loads((folder / REPORT).read_bytes()) if is_whole else {}
+        return "verdict" in content and content.get("inputs") == inputs
 
     @property
     def folder(self) -> Path:
@@ -91,7 +105,9 @@ class Report(Stored):
         table = [["", *rows], *([metric, *(number(row.get(metric)) for row in rows.values())] for metric in metrics)]
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         lines = ["  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])]) for line in table]
-        return "\n".join([*lines, f"report: {self.folder / PAGE}"])
+        return "\n".join(
+            [*(verdict.sentence for verdict in self.verdicts.values()), *lines, f"report: {self.folder / PAGE}"]
+        )
 
 
 @dataclass(frozen=True)
@@ -103,16 +119,20 @@ class Page:
     baselines: Table
     notes: dict[str, tuple[str, ...]]
     plots: dict[str, bytes]
-    """PNG by name; `prediction` leads the page and `training` ends it."""
+    """PNG by name; `prediction` leads the page and `training` ends it. `along N` are of swept conditions."""
+    verdicts: dict[str, Verdict] = field(default_factory=dict)
+    properties: dict[str, Any] = field(default_factory=dict)
+    """For each model, the values that were asked for by name, beside the shots'."""
 
 
 def write_report(folder: Path, title: str, page: Page, inputs: Any) -> Report:
     """`inputs` is what the figures follow from; report.json is written last."""
     models, baselines = ({name: _finite(row) for name, row in table.items()} for table in (page.models, page.baselines))
     write_page(folder, title, replace(page, models=models, baselines=baselines))
-    content = {"models": models, "baselines": baselines, "notes": page.notes, "inputs": inputs}
-    write_file(folder / REPORT, json.dumps(content, indent=1))
-    return Report(folder, models, baselines)
+    verdicts = {name: asdict(verdict) for name, verdict in page.verdicts.items()}
+    content = {"verdict": verdicts, "models": models, "baselines": baselines, "properties": page.properties}
+    write_file(folder / REPORT, json.dumps(content | {"notes": page.notes, "inputs": inputs}, indent=1))
+    return Report(folder, models, baselines, page.verdicts)
 
 
 def write_page(folder: Path, title: str, page: Page) -> None:

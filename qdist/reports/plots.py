@@ -34,6 +34,11 @@ def draw(prediction: Callable[[], Figure], histories: Mapping[str, History]) -> 
         return {"prediction": _png(prediction())} | ({"training": _png(training_figure(stepped))} if stepped else {})
 
 
+def png_of(make: Callable[..., Figure], *arguments: Any) -> bytes:
+    with rc_context(STYLE):
+        return _png(make(*arguments))
+
+
 def write_figure(path: Path, figure: Figure) -> None:
     with rc_context(STYLE), atomic(path) as stream:
         figure.savefig(stream, format=path.suffix[1:].lower(), dpi=150)

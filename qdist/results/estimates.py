@@ -14,6 +14,7 @@ from qdist.results.arrays import NamedArrays
 from qdist.schema.estimate import Estimate, Estimates, row_of
 
 if TYPE_CHECKING:
+    from qdist.reports.estimate_plots import Curves
     from qdist.reports.plots import Figure
 
 ErrorKind = Literal["exact", "statistical", "sampling-only", "sampling and model"]
@@ -50,20 +51,21 @@ class Results(NamedArrays):
             stops = accumulate((len(item.labels) for item in items), initial=0)
             for item, (start, stop) in zip(items, pairwise(stops), strict=True):
                 own = self.estimates[name][:, start:stop]
-                values, errors = item.also_as(own.value), item.also_as(own.error)
-                estimates |= {key: Estimate(values[key], errors[key]) for key in values}
+                fields = {field: item.also_as(array) for field, array in own.fields.items()}
+                estimates |= {key: Estimate(**{f: fields[f][key] for f in fields}) for key in fields["value"]}
         for name, estimate in estimates.items():
-            arrays |= {name: estimate.value, f"{name}_error": estimate.error}
-            if estimate.sampling_error is not None:
-                arrays[f"{name}_sampling_error"] = estimate.sampling_error
+            arrays |= {
+                name if field == "value" else f"{name}_{field}": array for field, array in estimate.fields.items()
+            }
         return arrays if self.outside is None else arrays | {"outside_training_range": self.outside}
 
-    def rows(self) -> Iterator[tuple[int, str, str, float, float]]:
-        """(state, property, what it is of, value, error), with each pair once."""
+    def rows(self, *more: str) -> Iterator[tuple[Any, ...]]:
+        """(state, property, what it is of, value, error), with each pair once; and any `more` of its fields."""
         for name, estimate in self.estimates.items():
-            for state, (values, errors) in enumerate(zip(estimate.value, estimate.error, strict=True)):
+            arrays = [estimate.fields[field] for field in ("value", "error", *more)]
+            for state, own in enumerate(zip(*arrays, strict=True)):
                 for index, label in self._labels(name):
-                    yield state, name, label, float(values[index]), float(errors[index])
+                    yield state, name, label, *(array[index].item() for array in own)
 
     def about(self) -> dict[str, Any]:
         kinds = {name: items[0].labels_name for name, items in self.properties.by_name.items()}
@@ -79,17 +81,19 @@ class Results(NamedArrays):
         # With many conditions a row, such as all the couplings, only the row's number is repeated.
         shown = len(self.condition_names) if len(self.condition_names) <= 32 else 0
         flags = {} if self.outside is None else {"outside_training_range": self.outside}
-        yield ["condition", *self.condition_names[:shown], "property", "of", "value", "error", "error_kind", *flags]
-        for state, *cells in self.rows():
+        more = [field for field in ("checked", "spread") if field in next(iter(self.estimates.values())).fields]
+        names = self.condition_names[:shown]
+        yield ["condition", *names, "property", "of", "value", "error", "error_kind", *flags, *more]
+        for state, *cells in self.rows(*more):
             marks = [flag[state] for flag in flags.values()]
-            yield [state, *self.conditions[state, :shown], *cells, self.error_kind, *marks]
+            yield [state, *self.conditions[state, :shown], *cells[:4], self.error_kind, *marks, *cells[4:]]
 
     def plot(self, state: int = 0, *, measured: "Results | None" = None) -> "Figure":
         """Named properties along the condition that varies, with any `measured` ones beside them.
 
         For all pairs, the matrices of one `state`.
         """
-        from qdist.reports.estimate_plots import Curves, curves_figure, pairs_figure  # they bring matplotlib
+        from qdist.reports.estimate_plots import curves_figure, pairs_figure  # they bring matplotlib
         from qdist.reports.plots import styled
 
         if self.properties.all_pairs:
@@ -98,25 +102,30 @@ class Results(NamedArrays):
             return styled(pairs_figure, row_of(self.estimates, state), self._state_name(state))
         column = self._axis()
         label = "state" if column is None else self.condition_names[column]
-        drawn = [
-            Curves(
-                np.arange(len(results.conditions)) if column is None else results.conditions[:, column],
-                results._by_label(),
-                results.outside,
-            )
-            for results in (self, *([] if measured is None or column is None else [measured]))
-        ]
-        return styled(curves_figure, label, *drawn)
+        drawn = [self, *([] if measured is None or column is None else [measured])]
+        return styled(curves_figure, label, [results.curves(column, is_line=column is not None) for results in drawn])
+
+    def curves(self, column: int | None, *, is_line: bool = False) -> "Curves":
+        """The named values along one condition, or else along the states' numbers."""
+        from qdist.reports.estimate_plots import Curves
+
+        x = np.arange(len(self.conditions)) if column is None else self.conditions[:, column]
+        source: Any = {"sampling and model": "prediction", "exact": "model"}.get(self.error_kind, "shots")
+        return Curves(x, self.by_label(), np.hstack(list(self.properties.named_bounds.values())), source, is_line)
 
     def described(self, room: int) -> str:
         """Each value if they fit, and else each property's typical error."""
         notes = [f"error bars: {_MEANING[self.error_kind]}", *self.notes]
         if unknown := sum(int(np.isnan(estimate.value).sum()) for estimate in self.estimates.values()):
             notes.insert(0, f"{unknown:,} values are NaN: too few shots measured the bases that they need")
+        checks = [e.checked | np.isnan(e.value) for e in self.estimates.values() if e.checked is not None]
+        if unchecked := sum(int((~checked).sum()) for checked in checks):
+            reason = "no shots could have shown them wrong, so each error is half its range"
+            notes.insert(0, f"{unchecked:,} values are unchecked: {reason}")
         summary = [f"{name} {estimate!r}" for name, estimate in self.estimates.items()]
         if self.properties.all_pairs or sum(estimate.value.size for estimate in self.estimates.values()) > 100:
             return "\n".join(summary + notes)
-        columns = self._by_label()
+        columns = self.by_label()
         each = [
             f"{self._state_name(n)}: {label} = {own[n]}" for label, own in columns for n in range(len(self.conditions))
         ]
@@ -136,7 +145,7 @@ class Results(NamedArrays):
             return 0 if len(self.condition_names) == 1 else None
         return None if np.ptp(self.conditions[:, varying], axis=1).any() else int(varying[0])
 
-    def _by_label(self) -> list[tuple[str, Estimate]]:
+    def by_label(self) -> list[tuple[str, Estimate]]:
         """Each named value (N,), as it is shown."""
         return [
             (item.symbol.format(label[:60]), self.estimates[name][:, number])

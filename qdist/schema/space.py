@@ -12,6 +12,7 @@ from qdist.schema.geometry import Geometry
 from qdist.schema.measurement import Measurement, OnePovm
 from qdist.schema.povm import MISSING, Povm
 from qdist.schema.readout import Readout
+from qdist.schema.survey import Survey
 from qdist.schema.symmetries import Symmetry
 from qdist.settings import Settings
 
@@ -23,6 +24,8 @@ class RecordSpace(Settings):
     symmetries: tuple[Symmetry, ...] = ()
     readout: Readout | None = Field(None, exclude_if=lambda readout: readout is None)
     """Tokens are stored as they were read. Whatever interprets them undoes this."""
+    survey: Survey = Field(Survey(), exclude=True)
+    """Only in the space that a run gives to its model."""
 
     @model_validator(mode="after")
     def _is_calibrated_throughout(self) -> Self:

@@ -1,6 +1,7 @@
 """Estimating every state of a dataset, with bars that allow for shared settings and for drift."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from qdist.shards.dataset import RecordDataset
 
 _FORMATS_OF_COUNTS = ("counts", "qiskit")
 _SHOTS_GLANCED_AT = 256
-_DRIFTED = (
+DRIFTED = (
     "the machine drifted: its jobs scatter more than their shots allow, so the error bars come from the scatter "
     "between jobs"
 )
@@ -31,13 +32,29 @@ def estimate_dataset(
         table = as_rows(_jackknifed(estimator, states), np.array(list(states)))  # it holds any drift between settings
     else:
         table = shadows_of(dataset, estimator)
+        if _misses_random_settings(table, estimator, states):
+            table = shadows_of(dataset, estimator := replace(estimator, random_settings=True))
         estimator.require_determined(table)
-        if _widen_for_drift(table, estimator, _jobs(dataset, estimator, states)):
-            notes += (_DRIFTED,)
+        counts = dataset.shots()
+        jobs = {
+            condition: drift.Jobs.of(estimator, states[condition], starts, counts[condition])
+            for condition, starts in job_starts(dataset, states, counts).items()
+        }
+        if widen_for_drift(table, estimator, jobs):
+            notes += (DRIFTED,)
     if medians > 1:
         _take_medians(table, estimator, dataset, states, medians)
     estimator.require_determined(table)
     return table, notes
+
+
+def _misses_random_settings(table: Estimates, estimator: ShadowEstimator, states: dict[int, StateShots]) -> bool:
+    """Whether named entropies lack some of their bases, only because few random settings had many shots each."""
+    named = estimator.nonlinear & estimator.properties.by_name.keys()
+    rows = {row for name in named for row in np.argwhere(np.isnan(table[name].value))[:, 0]}
+    firsts = (next(iter(shots)) for row, shots in enumerate(states.values()) if row in rows)
+    is_suitable = bool(rows) and estimator.space.is_pauli
+    return is_suitable and all(order.shares_settings(first) and order.has_random_settings(first) for first in firsts)
 
 
 def _jackknifed(estimator: ShadowEstimator, states: dict[int, StateShots]) -> Iterator[tuple[int, Estimates]]:
@@ -50,11 +67,14 @@ def _jackknifed(estimator: ShadowEstimator, states: dict[int, StateShots]) -> It
     require_uniform_bases(draws, estimator.frame)
 
 
-def _jobs(dataset: RecordDataset, estimator: ShadowEstimator, states: dict[int, StateShots]) -> dict[int, drift.Jobs]:
-    """Of each state that has several. Where the dataset knows none, long runs of one setting stand for them."""
-    if dataset.manifest.origin != "measured":
+def job_starts(dataset: RecordDataset, states: dict[int, StateShots], counts: np.ndarray) -> dict[int, np.ndarray]:
+    """The first shots of the jobs of each state that has several, among its `counts` shots.
+
+    Where the dataset knows no jobs, long runs of one setting stand for them.
+    """
+    if dataset.manifest.origin != "measured" or dataset.space.alphabet:
         return {}
-    counts, found = dataset.shots(), {}
+    found = {}
     # A glance spares shots with a new setting each time a second reading.
     has_runs = dataset.space.povm.name == "pauli6" and any(
         order.has_long_runs(records[:_SHOTS_GLANCED_AT]) for _, records in dataset.read(dataset.shards()[0])
@@ -64,11 +84,11 @@ def _jobs(dataset: RecordDataset, estimator: ShadowEstimator, states: dict[int, 
         if len(starts) == 1 and has_runs:
             starts = order.runs_as_jobs(shots, counts[condition])
         if len(starts) > 1:
-            found[condition] = drift.Jobs.of(estimator, shots, starts, counts[condition])
+            found[condition] = starts
     return found
 
 
-def _widen_for_drift(table: Estimates, estimator: ShadowEstimator, jobs: dict[int, drift.Jobs]) -> bool:
+def widen_for_drift(table: Estimates, estimator: ShadowEstimator, jobs: dict[int, drift.Jobs]) -> bool:
     """Whether the machine drifted. If so, every state's errors in the `table` come from its jobs."""
     evidence = [
         drift.find_drift(estimator, jobs[condition], row_of(table, condition))

@@ -53,6 +53,8 @@ class ShadowEstimator:
     """(P, 2), in place of all pairs."""
     exact_readout: bool = False
     """Whether to leave the calibration's uncertainty out of the errors."""
+    random_settings: bool = False
+    """As `Frame.random_settings`."""
 
     def __post_init__(self) -> None:
         if not self.checked:
@@ -64,7 +66,7 @@ class ShadowEstimator:
 
     @cached_property
     def frame(self) -> Frame:
-        frame = make_frame(self.space.measurement, self.estimator)
+        frame = replace(make_frame(self.space.measurement, self.estimator), random_settings=self.random_settings)
         return replace(frame, covariance=None) if self.exact_readout else frame
 
     @cached_property

@@ -15,6 +15,8 @@ _WINDOWS = 9
 _FEWEST_IN_WINDOW = 100
 _SHORTEST_JOB = 20
 _ROWS_COMPARED = 4096
+_SITES_COMPARED = 64
+_FEWEST_RANDOM = 20  # settings
 
 
 def numbered(shots: Shots) -> Iterator[tuple[int, np.ndarray]]:
@@ -78,6 +80,22 @@ def shares_settings(records: np.ndarray) -> bool:
     """Whether settings repeat far more often than new random ones would."""
     expected = len(records) / 3.0 ** min(records.shape[1], 30)
     return bool((~new_settings(records)).sum() > expected + 5 * np.sqrt(expected) + 2)
+
+
+def has_random_settings(records: np.ndarray) -> bool:
+    """Whether their distinct settings look drawn uniformly, site by site and in pairs, and not chosen for the state."""
+    from scipy.special import chdtrc
+
+    bases = records[:: 1 + len(records) // 2**16, :_SITES_COMPARED] // 2
+    bases = bases[np.unique(_as_bytes(bases), return_index=True)[1]]
+    if len(bases := bases[(bases < 3).all(1)]) < _FEWEST_RANDOM:
+        return False
+    centred = (bases[..., None] == np.arange(3)).reshape(len(bases), -1) - 1 / 3
+    sites, products = bases.shape[1], (centred.T @ centred).reshape(bases.shape[1], 3, -1, 3)
+    singles, pairs = 3 * np.square(centred.sum(0)).sum(), 9 * np.triu(np.square(products).sum((1, 3)), 1).sum()
+    return bool(
+        min(chdtrc(2 * sites, singles / len(bases)), chdtrc(2 * sites * (sites - 1), pairs / len(bases))) > 1e-5
+    )
 
 
 def has_long_runs(records: np.ndarray) -> bool:

@@ -57,8 +57,10 @@ def require_room(space: RecordSpace, asked: Properties, states: int) -> None:
         )
 
 
-def require_determined(asked: Properties, estimates: Estimates) -> None:
-    """Refuse a named property that the shots said nothing of. Among all pairs, such a value stays NaN."""
+def require_determined(
+    asked: Properties, estimates: Estimates, shots: str = "the shots", remedy: str = "add shots in those bases"
+) -> None:
+    """Refuse a named property that these `shots` said nothing of. Among all pairs, such a value stays NaN."""
     for name in asked.by_name:
         unknown = np.argwhere(np.isnan(estimates[name].value))
         if not len(unknown):
@@ -67,11 +69,11 @@ def require_determined(asked: Properties, estimates: Estimates) -> None:
         where, item = f" of condition {row[0]}" if row else "", asked.columns(name)[column][0]
         if not item.is_linear:
             raise QdistError(
-                f"{item.wanted}{where} needs two shots in each of their bases; measure more, ask for a smaller "
-                "subsystem, or with random bases set estimator=inverse."
+                f"{item.wanted} needs two shots in each of their bases, and {shots}{where} miss a basis; {remedy}, or "
+                "ask for a smaller subsystem."
             )
         raise QdistError(
-            f"no shot{where} measures {item.wanted} or one of its terms; add shots in its bases, or leave it out."
+            f"no shot among {shots}{where} measures {item.wanted} or one of its terms; {remedy}, or leave it out."
         )
 
 

@@ -17,7 +17,7 @@ from qdist.training.holdout import Holdout
 from qdist.training.loop import Trainer
 from qdist.training.map_feed import MapFeed
 from qdist.training.ranks import World
-from qdist.training.runs import METRICS, RUN, WEIGHTS, RunConfig, StoredRun, fold_path
+from qdist.training.runs import METRICS, RUN, SHOTS, WEIGHTS, RunConfig, StoredRun, fold_path
 
 
 def fit(config: RunConfig, dataset: Dataset, out: Path, world: World) -> None:
@@ -34,6 +34,17 @@ def fit(config: RunConfig, dataset: Dataset, out: Path, world: World) -> None:
         _fit_one(config, dataset, out, world, tracker)
 
 
+def keeps_shots(dataset: Dataset) -> bool:
+    """Those of qubits check what `predict` says."""
+    return isinstance(dataset, RecordDataset) and not dataset.space.alphabet
+
+
+def keep_shots(dataset: Dataset, out: Path) -> None:
+    from qdist.shadows.kept import KeptShots  # it brings Numba
+
+    KeptShots.of(RecordDataset.open(dataset), "train").save(out / SHOTS)
+
+
 def _fit_one(config: RunConfig, dataset: Dataset, out: Path, world: World, tracker: Tracker) -> None:
     training = config.train
     torch.manual_seed(training.seed)
@@ -47,6 +58,8 @@ def _fit_one(config: RunConfig, dataset: Dataset, out: Path, world: World, track
 
     def finish(weights: dict[str, torch.Tensor], history: list[dict[str, Any]]) -> None:
         feed.save(out)
+        if keeps_shots(dataset) and config.fold is None:
+            keep_shots(dataset, out)
         tracker.summarise({"validation_loss": [row for row in history if row.get("kept")][-1]["validation_loss"]})
         write_file(out / WEIGHTS, serialise(weights))
         write_file(out / METRICS, json.dumps(history))

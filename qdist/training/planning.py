@@ -7,10 +7,11 @@ from qdist.errors import QdistError
 from qdist.models import default_model, model_class
 from qdist.outputs import OutputFolder
 from qdist.schema.povm import MISSING
+from qdist.schema.survey import Survey
 from qdist.settings import Overrides, Settings, check, defaults_of
 from qdist.shards.dataset import Dataset, MapDataset, RecordDataset
 from qdist.training.holdout import Holdout, distinct_states
-from qdist.training.runs import CHECKPOINT, RUN, RunConfig, StoredRun, checkpoint_progress, read_tensors
+from qdist.training.runs import CHECKPOINT, RUN, RunConfig, StoredRun, checkpoint_progress, read_tensors, surveyed
 from qdist.training.settings import Training
 
 
@@ -22,7 +23,8 @@ class TrainSettings(Settings):
 
 def planned(dataset: Dataset, model: str | None, settings: Overrides | None) -> RunConfig:
     shots, states = int(dataset.shots("train").sum()), distinct_states(dataset)[1].max() + 1
-    name, model_settings, training = resolve(dataset.space, shots, states, model, settings)
+    found = _survey(dataset, check(TrainSettings, settings).train.fringes)
+    name, model_settings, training = resolve(surveyed(dataset.space, found), shots, states, model, settings)
     return RunConfig(
         model_name=name,
         model=model_settings.model_dump(mode="json"),
@@ -30,7 +32,16 @@ def planned(dataset: Dataset, model: str | None, settings: Overrides | None) -> 
         space=dataset.space,
         dataset_sha256=dataset.sha256,
         shard_sha256=tuple(shard.sha256 for shard in dataset.shards("train")),
+        survey=found,
     )
+
+
+def _survey(dataset: Dataset, most_fringes: int) -> Survey:
+    if not isinstance(dataset, RecordDataset) or dataset.space.alphabet:
+        return Survey()
+    from qdist.shadows.survey import survey  # it brings Numba
+
+    return survey(dataset, most_fringes)
 
 
 def resolve(
@@ -69,7 +80,7 @@ def require_trainable(config: RunConfig, dataset: Dataset) -> None:
 
 
 def implied_settings(model_settings: type[Settings]) -> Overrides:
-    return {"model": defaults_of(model_settings), "train": defaults_of(Training)}
+    return {"model": defaults_of(model_settings), "train": defaults_of(Training), "survey": defaults_of(Survey)}
 
 
 def check_ranks(ranks: int | None) -> None:

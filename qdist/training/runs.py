@@ -15,6 +15,7 @@ from qdist.models.capabilities import ReadsOut
 from qdist.outputs import PathLike
 from qdist.schema.maps import MapSpace
 from qdist.schema.space import RecordSpace
+from qdist.schema.survey import Survey
 from qdist.settings import Overrides, Settings, check
 from qdist.shards.manifest import file_sha256, read_versioned
 from qdist.storage import locate
@@ -25,11 +26,14 @@ from qdist.training.settings import Training
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from qdist.shadows.kept import KeptShots
+
 FORMAT_VERSION = 2
 RUN = "run.json"
 WEIGHTS = "model.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
 METRICS = "metrics.json"
+SHOTS = "shots.npz"
 
 
 class RunConfig(Settings):
@@ -44,6 +48,7 @@ class RunConfig(Settings):
     shard_sha256: tuple[str, ...]
     """Of the training shards."""
     fold: int | None = None
+    survey: Survey = Survey()
 
     @property
     def model_class(self) -> Any:
@@ -51,7 +56,11 @@ class RunConfig(Settings):
 
     def make_model(self, changes: Overrides | None = None, space: RecordSpace | None = None) -> Any:
         settings = check(self.model_class.settings_type, self.model, changes)
-        return self.model_class.variant(settings)(space or self.space, settings)
+        return self.model_class.variant(settings)(surveyed(space or self.space, self.survey), settings)
+
+
+def surveyed(space: Any, survey: Survey) -> Any:
+    return space.model_copy(update={"survey": survey}) if isinstance(space, RecordSpace) else space
 
 
 def fold_path(run: Path, fold: int) -> Path:
@@ -144,6 +153,7 @@ class StoredRun(Stored):
             lines.append(
                 f"cross-validated in {folds} folds, then fitted to all conditions: {self.seconds:.0f} s in all"
             )
+        lines += self.config.survey.notes()
         if isinstance(self.config.space, MapSpace):
             lines += self.load_model().extra_repr().splitlines()
         return "\n  ".join(lines)
@@ -162,6 +172,17 @@ class RecordRun(StoredRun):
     @cached_property
     def seen(self) -> Seen:
         return Seen.load(self.path)
+
+    @cached_property
+    def shots(self) -> "KeptShots":
+        """Its training split. A run that kept none has only the shots that it, or its folds, held out."""
+        from qdist.shadows.kept import KeptShots  # it brings Numba
+
+        if (self.path / SHOTS).exists():
+            return KeptShots.load(self.path / SHOTS)
+        held = [run.seen for run in self.checks]
+        conditions = np.concatenate([seen.held_conditions for seen in held])
+        return KeptShots.without_jobs(conditions, [records for seen in held for records in seen.held_records])
 
 
 class MapRun(StoredRun):

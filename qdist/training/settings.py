@@ -8,8 +8,8 @@ from pydantic import Field, model_validator
 from qdist.files import read_json
 from qdist.settings import Settings
 
-MAY_CHANGE = {"steps", "accumulate", "zero", "deepspeed"}
-"""When a run is resumed. The last three say only how a step is computed."""
+MAY_CHANGE = {"steps", "accumulate", "zero", "deepspeed", "fringes"}
+"""When a run is resumed. Three say only how a step is computed; of the fringes, those that were found must stay."""
 _OWN_KEYS = {"optimizer", "scheduler", "fp16", "bf16", "gradient_clipping", "gradient_accumulation_steps"}
 _OWN_KEYS |= {"train_batch_size", "train_micro_batch_size_per_gpu"}
 
@@ -36,6 +36,8 @@ class Training(Settings):
     """The share of training conditions held out, or of shots where there are under four conditions."""
     folds: int = Field(0, ge=0, le=20)
     """Of a cross-validation over the conditions, after which the model is fitted to them all. Chosen for few."""
+    fringes: int = Field(6, ge=0, le=32)
+    """The most frequencies to look for along each swept condition, whose sines and cosines the model then sees."""
     validate_every: int = Field(200, ge=1)
     """Steps between validations; each also writes a checkpoint."""
     log_every: int = Field(20, ge=1)

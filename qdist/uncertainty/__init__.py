@@ -1,1 +1,1 @@
-"""A model's own error, measured on what its training held out. No exact label is needed."""
+"""A model's error, as the shots show it. No exact label is needed."""

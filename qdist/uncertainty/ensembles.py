@@ -8,16 +8,10 @@ import numpy as np
 from scipy.ndimage import uniform_filter
 
 from qdist.schema.estimate import Estimate, Estimates
-from qdist.settings import Settings
-from qdist.shadows.groups import student_factor
+from qdist.uncertainty.columns import ALONE
+from qdist.uncertainty.priors import Pool
 
 _PRIOR_WIDTH = 0.7  # of the scale on the variance, about 1
-
-
-class SpreadScale(Settings):
-    factor: float
-    """On the spread."""
-    resolved: bool
 
 
 def summarise(members: dict[str, np.ndarray]) -> Estimates:
@@ -27,31 +21,38 @@ def summarise(members: dict[str, np.ndarray]) -> Estimates:
         if len(values) == 1:
             summary[name] = Estimate.exact(values[0])
             continue
-        variance, freedom = values.var(0, ddof=1), len(values) - 1
+        variance = values.var(0, ddof=1)
         if variance.ndim == 2:  # neighbouring pairs err alike, which steadies a variance from few members
             diagonal = np.diag(variance)
             between = variance - np.diag(diagonal)
-            variance, freedom = (between + uniform_filter(between, 3).clip(0)) / 2, 2 * freedom
+            variance = (between + uniform_filter(between, 3).clip(0)) / 2
             np.fill_diagonal(variance, diagonal)
-        summary[name] = Estimate(values.mean(0), np.sqrt(variance) * student_factor(freedom))
+        summary[name] = Estimate(values.mean(0), np.sqrt(variance))
     return summary
 
 
-def fit_spread_scale(predicted: Estimates, measured: Estimates) -> SpreadScale:
-    """Regress the squared residuals of all pairs, less the shots' noise, on the squared spread."""
-    name = "correlation" if "correlation" in predicted else "two_site"
-    usable = np.triu(np.isfinite(measured[name].value), 1)
-    prediction, shots = predicted[name][usable], measured[name][usable]
-    spread, noise = prediction.variance, shots.variance
-    excess = (prediction.value - shots.value) ** 2 - noise
+def usual_spread(spread: np.ndarray, noise: np.ndarray, pool: Pool, fitted: np.ndarray) -> np.ndarray:
+    """(J,): each column's `spread` as the others of its kind have it, in proportion to their shots' `noise`.
+
+    A value that the model has `fitted` to its shots, from 0 to 1, is expected to have about their whole noise.
+    """
+    is_usable = np.isfinite(noise) & (pool.kinds != ALONE)
+    kind, teaching = np.unique(pool.kinds, return_inverse=True)[1], pool.teaching & is_usable
+    sums, counts = (np.bincount(kind, teaching * part)[kind] for part in (np.minimum(spread / noise, 1), 1))
+    ratios = (sums + 3 * fitted) / (counts + 2 * (fitted > 0)).clip(1)
+    return np.where(is_usable & (counts > 0), np.nan_to_num(noise, posinf=0) * ratios.clip(0, 1), spread)
+
+
+def fit_spread_scale(residuals: np.ndarray, noise: np.ndarray, spread: np.ndarray) -> float:
+    """The factor on the variances between members, by regressing held-out residuals' squares, less their `noise`."""
+    usable = np.isfinite(noise)
+    squares, noise, spread = residuals[usable] ** 2, noise[usable], spread[usable]
     scale, precision = 1.0, _PRIOR_WIDTH**-2
-    for _ in range(4 * bool(usable.any())):
-        # No pair counts as less noisy than the typical one, whose noise is the best known.
-        weights = spread / (2 * (np.maximum(noise, np.median(noise)) + scale * spread) ** 2)
+    for _ in range(6 * bool(usable.any())):
+        # No value counts as less noisy than the typical one, whose noise is the best known.
+        expected = np.maximum(noise, np.median(noise)) + scale * spread
+        weights = spread / (2 * expected**2)
         precision = _PRIOR_WIDTH**-2 + weights @ spread
-        scale = max((_PRIOR_WIDTH**-2 + weights @ excess) / precision, 0.1)
-    return SpreadScale(factor=np.sqrt(scale + precision**-0.5), resolved=bool(precision**-0.5 < scale / 2))
-
-
-def scaled(summary: Estimates, scale: SpreadScale) -> Estimates:
-    return {name: Estimate(mean.value, mean.error * scale.factor) for name, mean in summary.items()}
+        # A few values that all members get wrong say nothing of the others.
+        scale = max((_PRIOR_WIDTH**-2 + weights @ (np.minimum(squares, 16 * expected) - noise)) / precision, 0.1)
+    return scale + precision**-0.5

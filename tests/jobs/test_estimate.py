@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import qdist
 from qdist.shadows.estimator import ShadowEstimator
-from qdist.uncertainty.familiarity import among
+from qdist.uncertainty.familiarity import matches
 
 
 def test_threads_and_shards_give_each_state_the_estimate_of_its_own_shots(imported, monkeypatch):
@@ -39,4 +39,4 @@ def test_a_long_observable_needs_no_memory_for_each_shot_of_a_shard(imported):
 def test_known_conditions_are_found_as_by_comparing_all(seed, columns):
     rng = np.random.default_rng(seed)
     known, rows = rng.integers(-2, 3, (2, 12, columns)) * (1 + rng.choice([0, 4e-7, 1e-5], (2, 12, columns)))
-    assert among(rows, known).tolist() == [np.isclose(known, row, 1e-6, 0).all(1).any() for row in rows]
+    assert (matches(rows, known) >= 0).tolist() == [np.isclose(known, row, 1e-6, 0).all(1).any() for row in rows]

@@ -24,6 +24,14 @@ def directed_edges(geometry: Geometry) -> np.ndarray:
     return np.concatenate([edges, edges[:, ::-1]])
 
 
+def fringe_features(space: RecordSpace, conditions: Tensor) -> Tensor:
+    """The cosine and sine (G, 2F) of each fringe that the shots show. A smooth network would flatten them."""
+    fringes, names = space.survey.fringes, space.geometry.condition_names
+    origins, frequencies = conditions.new_tensor([[f.origin for f in fringes], [f.frequency for f in fringes]])
+    phases = (conditions[:, [names.index(fringe.condition) for fringe in fringes]] - origins) * frequencies
+    return 2**0.5 * torch.cat([phases.cos(), phases.sin()], -1)
+
+
 class ConditionFeatures(nn.Module):
     """Standardised conditions, laid on the sites and directed edges that they touch."""
 
@@ -37,7 +45,7 @@ class ConditionFeatures(nn.Module):
         super().__init__()
         geometry, conditions = space.geometry, space.geometry.conditions
         kinds = sorted({condition.kind for condition in conditions})
-        self.space, self.width = space, 2 * len(kinds) + 1
+        self.space, self.width = space, 2 * len(kinds) + 2 * len(space.survey.fringes) + 1
         self.edge_logarithms = sorted({2 * kinds.index(c.kind) + 1 for c in conditions if len(c.sites) == 2})
         """Which features are the logarithm of a value on an edge."""
         row_of = {(i, j): geometry.sites + e for e, (i, j) in enumerate(directed_edges(geometry).tolist())}
@@ -73,7 +81,8 @@ class ConditionFeatures(nn.Module):
             self.kind
         ]
         placed = nn.functional.pad(standard, (0, 0, 0, 1))[:, self.placement].flatten(2)
-        placed = nn.functional.pad(placed, (0, 1), value=1.0)
+        waves = fringe_features(self.space, conditions)[:, None].expand(-1, placed.shape[1], -1)
+        placed = nn.functional.pad(torch.cat([placed, waves], -1), (0, 1), value=1.0)
         return placed[:, : self.space.sites], placed[:, self.space.sites :]
 
     def _without_scale(self, conditions: Tensor) -> Tensor:

@@ -18,7 +18,7 @@ from qdist.models.records.augmentation import SpinRotations
 from qdist.models.records.base import Batch
 from qdist.models.records.born.free import FreeTensors
 from qdist.models.records.born.machine import BornMachine
-from qdist.models.records.born.symmetric import SymmetricTensors
+from qdist.models.records.born.symmetric import SymmetricTensors, ladder_size
 from qdist.models.records.chain_network import ChainNetwork
 from qdist.mps.conditioning import Mixture
 from qdist.mps.likelihood import log_weights
@@ -30,12 +30,19 @@ from qdist.schema.pauli import PAULI
 from qdist.schema.space import RecordSpace
 from qdist.settings import Overrides, Settings
 
+_LONGEST_PURE_LADDER, _LONGEST_MIXED_LADDER = 130, 16
+"""Bond dimensions. A total spin S needs about S², and past these the tensors with no symmetry are the faster."""
+
 
 class BornSettings(Settings):
     symmetry: Literal["su2", "none"] = "none"
     bond: int = Field(16, ge=2, le=256)
     purification: int = Field(1, ge=1, le=8)
     """The size of each site's traced-out leg, without `su2`."""
+    mixture: int = Field(2, ge=1, le=256)
+    """How many states the first bond mixes, without `su2`: a multiplet, or a broken symmetry's images."""
+    spin: float = Field(0, ge=0, le=16, multiple_of=0.5)
+    """The highest total spin that the state may have, with `su2`; 0 for the lowest alone."""
     depolarised: bool = False
     """Whether each member also learns a depolarising channel, which makes any small probability positive."""
     members: int = Field(6, ge=2, le=64)
@@ -64,32 +71,41 @@ class ConditionalBorn(BornMachine):
         self.network = ChainNetwork(space, members, width, settings.depth, settings.channels)
         self.head: SymmetricTensors | FreeTensors
         if settings.symmetry == "su2":
-            self.head = SymmetricTensors(sites, members, width, settings.bond, by_site)
+            highest = round(2 * settings.spin)
+            self.head = SymmetricTensors(sites, members, width, settings.bond, highest, by_site or highest > 0)
         else:
-            self.head = FreeTensors(sites, members, width, settings.bond, settings.purification, by_site)
+            legs = settings.bond, settings.purification, settings.mixture
+            self.head = FreeTensors(sites, members, width, *legs, by_site)
         self.augment = SpinRotations(space)
         self.noise_logit = nn.Parameter(torch.full((members,), -0.3)) if settings.depolarised else None
         components = torch.tensor(space.measurement.components(), dtype=torch.float32)
         self.register_buffer("components", components, persistent=False)
-        values, vectors = np.linalg.eigh(space.measurement.effects())
-        pure = values[..., 0].max() < 1e-9 and settings.purification == 1 and not settings.depolarised
-        bras = torch.tensor(np.sqrt(values[..., 1:]) * vectors[..., 1].conj(), dtype=torch.complex64)
-        self.register_buffer("bras", torch.view_as_real(bras) if pure else None, persistent=False)
+        is_pure = settings.purification == 1 and not settings.depolarised
+        self.register_buffer("bras", _bras(space) if is_pure else None, persistent=False)
 
     @classmethod
     def defaults(cls, space: RecordSpace, shots: int, given: Overrides) -> Overrides:
-        symmetry = given.get("symmetry", "su2" if "su2" in space.symmetries else "none")
+        spin, is_pure = space.survey.total_spin or 0, "noiseless" in space.symmetries
+        has_rank_one = not space.survey.has_missing and _bras(space) is not None
+        fits = ladder_size(round(2 * spin)) <= (_LONGEST_PURE_LADDER if has_rank_one else _LONGEST_MIXED_LADDER)
+        symmetry = given.get("symmetry", "su2" if "su2" in space.symmetries and fits else "none")
         if symmetry == "su2" and "su2" not in space.symmetries:
             raise QdistError("model.symmetry=su2 needs a dataset that declares it; leave it out.")
         whole = 2 ** min(space.sites // 2 + 1, 8)  # no state of so few sites needs more
         chosen: dict[str, Any] = {"symmetry": symmetry}
         if symmetry == "su2" and shots * space.sites < 2e6:  # a larger network would learn the shot noise
             chosen |= {"depth": 2, "members": 8}
-        if "noiseless" in space.symmetries:
-            return chosen | {"bond": min(32 if symmetry == "su2" else 12, whole)}
-        # A mixed state costs D³ a site, where a pure one costs D².
-        mixed = {"bond": min(12, whole)} if symmetry == "su2" else {"bond": min(6, whole), "purification": 2}
-        return chosen | mixed | {"depolarised": True, "members": 4}
+        # A mixture of all total spins can stand in for the channel, which would cost D³ on so long a ladder.
+        if is_pure or (spin and symmetry == "su2" and has_rank_one):
+            chosen["bond"] = min(32 if symmetry == "su2" else 12, whole)
+        else:  # a mixed state costs D³ a site, where a pure one costs D²
+            chosen |= {"bond": min(12, whole)} if symmetry == "su2" else {"bond": min(6, whole), "purification": 2}
+            chosen |= {"depolarised": True, "members": 4}
+        if spin and symmetry == "su2":
+            chosen["spin"] = min(spin, 16)
+        elif spin:
+            chosen["mixture"] = chosen["bond"]
+        return chosen
 
     @classmethod
     def training_defaults(cls, space: RecordSpace, settings: BornSettings, shots: int) -> Overrides:
@@ -148,7 +164,7 @@ class ConditionalBorn(BornMachine):
     def read_out(self, conditions: Tensor, properties: Properties) -> dict[str, np.ndarray]:
         tensors = self.head(self.network(conditions[None]))
         states: Sequence[State]
-        if isinstance(self.head, SymmetricTensors) and properties.all_pairs:
+        if isinstance(self.head, SymmetricTensors) and not self.settings.spin and properties.need_only_pairs:
             states = [PairState(isotropic_paulis(matrix)) for matrix in self.head.ensemble(tensors).correlations()]
         else:
             states = self.head.states(tensors)
@@ -170,3 +186,10 @@ class ConditionalBorn(BornMachine):
         effects = torch.tensordot(components, torch.tensor(PAULI, dtype=torch.complex64, device=components.device), 1)
         hidden = torch.eye(self.settings.purification, device=effects.device)
         return torch.kron(effects.repeat_interleave(groups, 0), hidden[None, None, None])
+
+
+def _bras(space: RecordSpace) -> Tensor | None:
+    """⟨e| (L, K, 2, 2), as pairs of real numbers, if every effect is some |e⟩⟨e|."""
+    values, vectors = np.linalg.eigh(space.measurement.effects())
+    bras = torch.tensor(np.sqrt(values[..., 1:]) * vectors[..., 1].conj(), dtype=torch.complex64)
+    return torch.view_as_real(bras) if values[..., 0].max() < 1e-9 else None

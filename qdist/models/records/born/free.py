@@ -13,11 +13,11 @@ from qdist.mps.state import Mps
 class FreeTensors(nn.Module):
     """Each physical leg is a qubit and a purifying leg of size `purification`."""
 
-    mixture = 2
-    """So that a noiseless state may still be a doublet, or a broken symmetry's two images."""
-
-    def __init__(self, sites: int, members: int, width: int, bond: int, purification: int, by_site: bool) -> None:
+    def __init__(
+        self, sites: int, members: int, width: int, bond: int, purification: int, mixture: int, by_site: bool
+    ) -> None:
         super().__init__()
+        self.mixture = min(mixture, bond)
         self.shape = (bond, 2 * purification, bond)
         size = 2 * int(np.prod(self.shape))
         # Each further bond vector starts weaker, as in a Schmidt decomposition.

@@ -18,11 +18,20 @@ _SHARES = np.array([0.16, 0.5, 0.62, 0.5, 0.22])
 """The part of a bond's dimension that goes to the spins 0, ½, 1, 3/2 and 2."""
 
 
-def bond_spins(bond: int) -> tuple[np.ndarray, np.ndarray]:
-    """2j of the multiplets on the integer and on the half-integer bonds, for a bond dimension of about `bond`."""
+def bond_spins(bond: int, highest: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """2j of the multiplets on the integer and on the half-integer bonds, for a bond dimension of about `bond`.
+
+    A state of a `highest` total 2j adds one multiplet of each further spin up to that.
+    """
     counts = np.maximum(np.round(_SHARES * bond / np.arange(1, 6)), [1, 1, 1, 0, 0]).astype(int)
     spins = np.repeat(np.arange(5), counts)
+    spins = np.sort([*spins, *set(range(highest + 1)) - set(spins.tolist())])
     return spins[spins % 2 == 0], spins[spins % 2 == 1]
+
+
+def ladder_size(highest: int) -> int:
+    """The least bond dimension that holds such a total 2j."""
+    return max(int((spins + 1).sum()) for spins in bond_spins(0, highest))
 
 
 class SymmetricTensors(nn.Module):
@@ -32,17 +41,20 @@ class SymmetricTensors(nn.Module):
     places: Tensor
     same_spin: Tensor
 
-    def __init__(self, sites: int, members: int, width: int, bond: int, by_site: bool) -> None:
+    def __init__(self, sites: int, members: int, width: int, bond: int, highest: int, by_site: bool) -> None:
+        """With a `highest` total 2j the state mixes all the multiplets of its first bond, and else is the lowest."""
         super().__init__()
-        self.sites, self.mixture = sites, 1 + sites % 2
-        self.spins = whole, half = bond_spins(bond)
+        self.sites, self.spins = sites, bond_spins(bond, highest)
+        whole, half = self.spins
+        self.totals = self.spins[sites % 2][: None if highest else 1]
+        self.mixture = int((self.totals + 1).sum())
         self.size = size = max(len(whole), len(half))
         self.bond = int(max((whole + 1).sum(), (half + 1).sum()))
         allowed = np.zeros((size, size), bool)
         allowed[: len(half), : len(whole)] = np.abs(half[:, None] - whole) == 1
         # Each further multiplet starts weaker, as in a Schmidt decomposition.
         weight = [
-            np.pad(0.6 ** (np.arange(len(s)) - np.searchsorted(s, s) + s // 2), (0, size - len(s)))
+            np.pad(0.6 ** (np.arange(len(s)) - np.searchsorted(s, s) + s // 2 * (not highest)), (0, size - len(s)))
             for s in (half, whole)
         ]
         start = torch.from_numpy(np.outer(*weight) * allowed).float()
@@ -96,18 +108,22 @@ class SymmetricTensors(nn.Module):
                 scales.append(gram.detach().abs().amax((1, 2), keepdim=True))
                 mask = mask / scales[-1]
             gram = torch.bmm(torch.bmm(tensors[site], gram), tensors[site].mT) * mask
-        return ((self.mixture * gram[:, 0, 0]).log() + sum(scale.log()[:, 0, 0] for scale in scales)).float()
+        norms = gram.diagonal(0, 1, 2)[:, : len(self.totals)] @ gram.new_tensor(self.totals + 1)
+        return (norms.log() + sum(scale.log()[:, 0, 0] for scale in scales)).float()
 
     def ensemble(self, reduced: Tensor) -> Su2Mps:
         """All of the states (B, L, m, m) as one with a leading axis, in the network's own gauge."""
         spins = [self.spins[(self.sites - bond) % 2] for bond in range(self.sites + 1)]
-        spins[0], spins[-1] = spins[0][:1], spins[-1][:1]
+        spins[0], spins[-1] = self.totals, spins[-1][:1]
         tensors = reduced.cpu().numpy()
         return Su2Mps(spins, [tensors[:, i, : len(spins[i]), : len(spins[i + 1])] for i in range(self.sites)])
 
     def states(self, reduced: Tensor) -> list[Mps]:
         ensemble = self.ensemble(reduced.double())
-        return [Su2Mps.canonical(ensemble.spins, tensors).expand() for tensors in zip(*ensemble.tensors, strict=True)]
+        spins, members = ensemble.spins, zip(*ensemble.tensors, strict=True)
+        if len(self.totals) == 1:
+            return [Su2Mps.canonical(spins, tensors).expand() for tensors in members]
+        return [Mps.canonical(list(map(expand_tensor, tensors, spins, spins[1:]))) for tensors in members]
 
 
 def _expansion(

@@ -1,0 +1,127 @@
+"""Gathering what a run's shots say of its model, on the properties that are asked for."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from qdist.inference.loaded import LoadedModel, ModelShots
+from qdist.inference.opinions import opinion
+from qdist.properties.asked import Properties
+from qdist.schema.conditions import FEW_CONDITIONS
+from qdist.schema.estimate import Estimate
+from qdist.shadows.kept import KeptShots, evenly
+from qdist.training.runs import RecordRun
+from qdist.uncertainty.checking import Checker, FewStates, ScatteredStates
+from qdist.uncertainty.columns import Columns
+from qdist.uncertainty.evidence import Comparison, Evidence, Opinion
+from qdist.uncertainty.familiarity import matches
+from qdist.uncertainty.measuring import measure
+from qdist.uncertainty.neighbours import MOST_DIRECTIONS, Sweep, directions
+from qdist.uncertainty.swept import SweptStates
+
+EVIDENCE = "evidence.npz"
+_MOST_SWEPT = 256
+"""Of a longer sweep, so many conditions are compared with the model."""
+_MOST_VALUES_STORED = 2 * 10**6
+"""Over all the conditions compared. More would take gigabytes, which only a user who asks for them should need."""
+
+
+@dataclass(frozen=True, eq=False)
+class Audit:
+    loaded: LoadedModel
+    """At the length that it was trained on."""
+    workers: int | None = None
+    most_samples: int = 10_000
+
+    @property
+    def run(self) -> RecordRun:
+        return self.loaded.run
+
+    @cached_property
+    def checks(self) -> list[LoadedModel]:
+        """The models whose held-out shots show this one's error."""
+        return [LoadedModel(fold, self.loaded.settings) for fold in self.run.folds] or [self.loaded]
+
+    @cached_property
+    def is_few(self) -> bool:
+        """Whether too few states were measured to show how the model does on another."""
+        has_unseen = self.run.checks[0].seen.held_whole
+        return not has_unseen or len(np.unique(self.comparable(self.run.seen.conditions), axis=0)) < FEW_CONDITIONS
+
+    @cached_property
+    def sweep(self) -> Sweep | None:
+        """The measured conditions, if they are neighbours."""
+        run, names = self.run, self.run.space.geometry.condition_names
+        if self.is_few or directions(self.comparable(run.seen.conditions)) > MOST_DIRECTIONS:
+            return None
+        if len(rows := self.comparable(self.compared.conditions)) < FEW_CONDITIONS:
+            return None
+        return Sweep(rows, [(names.index(f.condition), f.frequency) for f in run.config.survey.fringes])
+
+    @property
+    def is_scattered(self) -> bool:
+        return not self.is_few and not self.sweep
+
+    @cached_property
+    def compared(self) -> KeptShots:
+        return self.run.shots[evenly(len(self.run.shots), _MOST_SWEPT)]
+
+    def comparable(self, conditions: np.ndarray) -> np.ndarray:
+        return self.run.space.comparable(conditions)
+
+    def states_of(self, conditions: np.ndarray) -> np.ndarray:
+        """Which of the run's `shots` are of each row; −1 for none."""
+        return matches(self.comparable(conditions), self.comparable(self.run.shots.conditions))
+
+    def checker(self, columns: Columns, teachers: int | None = None) -> Checker:
+        """The first columns may be the only `teachers` of the others."""
+        teaching = np.arange(len(columns.traits.low)) < (teachers or np.inf)
+        evidence = self._of_pairs if columns.properties.all_pairs else self._gathered(columns)
+        if self.sweep:
+            return SweptStates(evidence, columns.traits, teaching, self.sweep, is_cross_validated=bool(self.run.folds))
+        return (FewStates if self.is_few else ScatteredStates)(evidence, columns.traits, teaching)
+
+    def store(self) -> None:
+        """When training ends: what every later prediction of all pairs would otherwise gather again."""
+        states = sum(len(run.seen.held_conditions) for run in self.run.checks) + len(self.compared) * bool(self.sweep)
+        if self.loaded.reads_out and states * self.run.space.sites**2 <= _MOST_VALUES_STORED:
+            self._of_pairs.save(self.run.path / EVIDENCE, self._stamp)
+
+    def compare(self, loaded: LoadedModel, shots: KeptShots, columns: Columns) -> Comparison:
+        return Comparison(
+            self.comparable(shots.conditions),
+            Opinion.of(self._opinion(loaded, shots, columns)),
+            measure(shots, columns),
+        )
+
+    def held_out(self, columns: Columns) -> Comparison:
+        """Each check against the shots that gave it no gradient."""
+        parts = [self._held_out_shots(check.run) for check in self.checks]
+        opinions = [self._opinion(check, shots, columns) for check, shots in zip(self.checks, parts, strict=True)]
+        shots, model = KeptShots.joined(parts), Opinion.of(Estimate.joined(opinions, np.concatenate))
+        return Comparison(self.comparable(shots.conditions), model, measure(shots, columns))
+
+    @cached_property
+    def _of_pairs(self) -> Evidence:
+        stored = Evidence.load(self.run.path / EVIDENCE, self._stamp)
+        return stored or self._gathered(Columns(self.run.space, Properties()))
+
+    @property
+    def _stamp(self) -> str:
+        return f"{self.run.weights_sha256}, {sum(map(len, self.run.shots.records))} shots"
+
+    def _gathered(self, columns: Columns) -> Evidence:
+        trained = None if self.is_scattered else self.compare(self.loaded, self.compared, columns)
+        return Evidence(self.held_out(columns), trained)
+
+    def _held_out_shots(self, run: RecordRun) -> KeptShots:
+        if run.seen.held_whole:
+            return self.run.shots[np.unique(self.states_of(run.seen.held_conditions))]
+        return KeptShots.without_jobs(run.seen.held_conditions, run.seen.held_records)
+
+    def _opinion(self, loaded: LoadedModel, shots: KeptShots, columns: Columns) -> Estimate:
+        # Four times the shots in samples add little to their noise.
+        samples = [min(4 * len(records), max(self.most_samples, 1000)) for records in shots.records]
+        source = ModelShots(loaded, shots.conditions, loaded.settings.seed + 1)
+        return columns.flat(opinion(source, columns.properties, samples, None if loaded.reads_out else self.workers))

@@ -1,0 +1,68 @@
+"""A model's own values, as the shots of its run leave them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from qdist.inference.audit import Audit
+from qdist.properties.asked import Properties
+from qdist.schema.estimate import Estimate
+from qdist.shadows.probes import short_strings
+from qdist.uncertainty.checking import Checked
+from qdist.uncertainty.columns import Columns
+from qdist.uncertainty.evidence import Measured, Opinion
+from qdist.uncertainty.lengths import at_another_length
+from qdist.uncertainty.measuring import measure
+from qdist.uncertainty.reporting import widened, widest
+
+_TEACHING_PAIRS = 16
+"""At each distance. Their strings show how far to trust the model on a named one, whatever else is asked for."""
+_VALUES_AT_ONCE = 1 << 17
+
+
+def checked(
+    audit: Audit, columns: Columns, conditions: np.ndarray, own: Estimate, states: np.ndarray, novelty: np.ndarray
+) -> Estimate:
+    """From `own` values (Q, J). `states` and `novelty` (Q,) say which rows were measured, and how new others are."""
+    traits, opinion, trained = columns.traits, Opinion.of(own), audit.run.space
+    if columns.space.sites == trained.sites:
+        found = _at_its_own_length(audit, columns, audit.comparable(conditions), opinion, states)
+    else:
+        of_pairs = audit.checker(Columns(trained, Properties()))
+        found = at_another_length(of_pairs, trained.sites, columns.space.sites, traits, opinion)
+    found = widened(found, opinion.value, novelty, traits.half_range)
+    value = np.where(np.isnan(own.value), np.nan, found.value.clip(traits.low, traits.high))
+    error, spread = np.sqrt(found.variance), np.sqrt(found.spread)
+    return replace(own, value=value, error=error, spread=spread, checked=found.is_checked)
+
+
+def _at_its_own_length(
+    audit: Audit, columns: Columns, conditions: np.ndarray, opinion: Opinion, states: np.ndarray
+) -> Checked:
+    teachers = [] if columns.properties.all_pairs else short_strings(columns.space, _TEACHING_PAIRS)
+    every, count = Columns(columns.space, columns.properties.beside(teachers)), len(teachers)
+    checker, shape = audit.checker(every, count), opinion.value.shape
+    found = Checked(np.zeros(shape), np.zeros(shape), np.zeros(shape), np.zeros(shape, bool))
+
+    def padded(array: np.ndarray) -> np.ndarray:
+        """With room for the teachers' columns, whose answers are not needed."""
+        return np.pad(array, ((0, 0), (count, 0)), constant_values=1)
+
+    def put(rows: np.ndarray, part: Checked) -> None:
+        for whole, own in zip(found, part, strict=True):
+            whole[rows] = own[:, count:]
+
+    for rows in _parts(np.flatnonzero(states < 0), count + shape[1]):
+        put(rows, checker.unseen(conditions[rows], Opinion(*(padded(array[rows]) for array in opinion))))
+    if len(measured := np.unique(states[states >= 0])):
+        of_states = measure(audit.run.shots[measured], columns, with_design=False)
+    for rows in _parts(np.flatnonzero(states >= 0), count + shape[1]):
+        shots = Measured(*(array[measured.searchsorted(states[rows])] for array in of_states))
+        own = Opinion(*(padded(array[rows]) for array in opinion))
+        put(rows, checker.measured(conditions[rows], own, Measured(*map(padded, shots))))
+        found.variance[rows] = np.minimum(found.variance[rows], widest(found.value[rows], shots, columns.traits))
+    return found
+
+
+def _parts(rows: np.ndarray, columns: int) -> list[np.ndarray]:
+    return [part for part in np.array_split(rows, 1 + len(rows) * columns // _VALUES_AT_ONCE) if len(part)]
