@@ -110,7 +110,7 @@ def test_predict_refuses_what_the_training_bases_never_measured(imported, tmp_pa
     rng = np.random.default_rng(0)
     dataset = imported(records=2 * rng.integers(3, size=(300, 1)) + rng.integers(2, size=(300, 2)))  # XX, YY and ZZ
     run = qdist.train(dataset, out=tmp_path / "run", model="tests.own:Independent", settings={"train.steps": 2})
-    with pytest.raises(qdist.QdistError, match="in the training data, no shot measures the observable 'X0 Y1'"):
+    with pytest.raises(qdist.QdistError, match="no shot among the training shots measures the observable 'X0 Y1'"):
         qdist.predict(run, observables="X0 Y1")
     found = qdist.predict(run)
     assert np.isfinite(found["correlation"][0, 0, 1])
