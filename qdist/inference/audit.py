@@ -23,8 +23,11 @@ from qdist.uncertainty.swept import SweptStates
 EVIDENCE = "evidence.npz"
 _MOST_SWEPT = 256
 """Of a longer sweep, so many conditions are compared with the model."""
-_MOST_VALUES_STORED = 2 * 10**6
-"""Over all the conditions compared. More would take gigabytes, which only a user who asks for them should need."""
+_MOST_SCATTERED = 96
+"""The same of scattered conditions, besides those held out; fewer for a model that must draw samples."""
+_MOST_VALUES = 200_000
+"""Over those conditions. So many show a shared error by their kinds, from fewer states."""
+_MOST_VALUES_STORED = 500_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,8 +115,13 @@ class Audit:
         return f"{self.run.weights_sha256}, {sum(map(len, self.run.shots.records))} shots"
 
     def _gathered(self, columns: Columns) -> Evidence:
-        trained = None if self.is_scattered else self.compare(self.loaded, self.compared, columns)
-        return Evidence(self.held_out(columns), trained)
+        shots, held_out = self.compared, self.held_out(columns)
+        if self.is_scattered:
+            most = min(_MOST_SCATTERED // (1 if self.loaded.reads_out else 4), _MOST_VALUES // len(columns.traits.low))
+            if min(most, len(shots)) <= len(held_out.conditions):
+                return Evidence(held_out, None)
+            shots = shots[evenly(len(shots), most)]
+        return Evidence(held_out, self.compare(self.loaded, shots, columns))
 
     def _held_out_shots(self, run: RecordRun) -> KeptShots:
         if run.seen.held_whole:

@@ -22,6 +22,8 @@ _FOLLOWED = 0.3
 """The part of an ensemble's variance that surely comes from following the noise of the very shots that check it."""
 _PURITY_BIAS = 1.5
 """On the variance of members' purities. Each member's noise adds to its purity, so they share a bias as well."""
+_MISJUDGED = 0.15
+"""The share of a value's variation between states that a single model is taken to get wrong, at the least."""
 
 
 class Checked(NamedTuple):
@@ -153,12 +155,29 @@ class ScatteredStates(Checker):
     @cached_property
     def scale(self) -> float:
         held, own = self.evidence.held_out, self.teaching & self.traits.is_unbiased
-        return fit_spread_scale(held.residual[:, own], held.noise[:, own], self._steady(held.model)[:, own])
+        scale = fit_spread_scale(held.residual[:, own], held.noise[:, own], self._steady(held.model)[:, own])
+        return scale if self._is_ensemble else max(scale, 1)
+
+    def _steady(self, opinion: Opinion) -> np.ndarray:
+        """In place of a spread: a single model errs most on what varies most, and where it says something unusual."""
+        if self._is_ensemble:
+            return super()._steady(opinion)
+        values = self._known.model.value
+        return _MISJUDGED**2 * ((opinion.value - values.mean(0)) ** 2 + values.var(0) / 2)
 
     def _prior(self, conditions: np.ndarray, opinion: Opinion) -> Smoothed:
-        offset = self._held_out_fit.at(conditions)
+        offset = self._offset.at(conditions)
         variance = self.scale * self._steady(opinion) + offset.variance
-        return Smoothed(opinion.value + offset.value, variance, offset.scatter + opinion.sampling)
+        scatter = np.maximum(offset.scatter, self._held_out_fit.scatter)
+        return Smoothed(opinion.value + offset.value, variance, scatter + opinion.sampling)
+
+    @cached_property
+    def _offset(self) -> Fit:
+        """An error that all states share shows as well in those that were trained on, and they are the most."""
+        if not (known := self.evidence.trained):
+            return self._held_out_fit
+        processes = self._processes(known, [constant], self._steady(known.model))
+        return processes.fit(known.residual, self._pool, smooth_tilt=-1, scatter_tilt=-1.5)
 
     def _comparable_precision(self, conditions: np.ndarray) -> np.ndarray:
         return np.tile((1 / self._known.noise).sum(0), (len(conditions), 1))

@@ -40,6 +40,8 @@ class Measured(NamedTuple):
     """That from drift between jobs, which a model of these shots follows and does not show."""
     design: np.ndarray
     """The noise if the outcomes were random, which depends on the settings alone."""
+    least: np.ndarray
+    """The least noise that so few shots can vouch for."""
 
     @property
     def variance(self) -> np.ndarray:
@@ -60,7 +62,7 @@ class Measured(NamedTuple):
         ratios = np.divide(self.noise, self.design, out=np.zeros(order.shape), where=is_known)
         sums, counts = (uniform_filter1d(np.take_along_axis(a, order, 0), window, 0) for a in (ratios, 1.0 * is_known))
         np.put_along_axis(ratios, order, sums / counts.clip(1e-9), 0)
-        return np.maximum(ratios * np.where(is_known, self.design, 0), self.noise / 2)
+        return np.maximum(ratios * np.where(is_known, self.design, 0), np.maximum(self.noise / 2, self.least))
 
 
 @dataclass(frozen=True)
@@ -85,14 +87,14 @@ class Evidence:
     held_out: Comparison
     """Shots against a model that they gave no gradient: the run's own, or one of its folds."""
     trained: Comparison | None
-    """All shots against the run's model. They show a bias, but not how it does elsewhere."""
+    """The run's model against shots that it was fitted to. They show a bias, but not how it does elsewhere."""
 
     def save(self, path: Path, stamp: str) -> None:
         arrays = {"stamp": np.array(stamp)}
         for name, part in vars(self).items():
             if part:
                 arrays |= {f"{name}_{field}": np.array(values) for field, values in vars(part).items()}
-        write_arrays(path, arrays)
+        write_arrays(path, arrays, compress=True)
 
     @classmethod
     def load(cls, path: Path, stamp: str) -> "Evidence | None":

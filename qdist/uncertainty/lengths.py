@@ -7,7 +7,7 @@ from qdist.uncertainty.columns import Traits
 from qdist.uncertainty.evidence import Opinion
 
 _MOST_OCTAVES = 1.01
-_FINITE_SIZE = 0.35
+_FINITE_SIZE = 0.08
 """Of half the range, for sites a whole chain apart, and twice the length. Nearer sites feel the ends less."""
 
 
@@ -31,7 +31,7 @@ def at_another_length(of_pairs: Checker, trained: int, sites: int, traits: Trait
     octaves, reach = abs(np.log2(sites / trained)), np.clip(traits.spans, 1, sites) / min(sites, trained)
     share = by_span[np.minimum(traits.spans, len(by_span) - 1).astype(int)] + (_FINITE_SIZE * octaves * reach) ** 2
     spread = of_pairs.scale * opinion.spread + opinion.sampling
-    variance = (1 + 3 * octaves) * spread + share * traits.half_range**2
+    variance = (1 + 2 * octaves) * spread + share * traits.half_range**2
     is_checked = (reach <= 0.5) & (octaves < _MOST_OCTAVES) & found.is_checked.any()
     return Checked(
         opinion.value, variance, spread if spread.any() else variance, np.broadcast_to(is_checked, variance.shape)

@@ -15,6 +15,8 @@ from qdist.shadows.order import has_random_settings
 from qdist.uncertainty.columns import Columns
 from qdist.uncertainty.evidence import Measured
 
+_FEW_SHOTS = 8
+
 
 def measure(shots: KeptShots, columns: Columns, *, with_design: bool = True) -> Measured:
     """As `estimate` would, with its bars in parts. Its `design` takes as long again."""
@@ -34,7 +36,11 @@ def measure(shots: KeptShots, columns: Columns, *, with_design: bool = True) -> 
     calibration = np.nan_to_num(calibrated - noise).clip(0)
     drift = np.nan_to_num(columns.flat(table).variance - calibrated).clip(0)
     design = _design(shots, of_shots, columns) if with_design else noise
-    return Measured(np.nan_to_num(plain.value), noise, calibration, drift, np.where(np.isinf(design), noise, design))
+    design = np.where(np.isinf(design), noise, design)
+    least = design * np.minimum(
+        _FEW_SHOTS * design / columns.traits.half_range**2, 1.2
+    )  # one or two shots understate even the design
+    return Measured(np.nan_to_num(plain.value), noise, calibration, drift, design, least)
 
 
 def _design(shots: KeptShots, estimator: ShadowEstimator, columns: Columns) -> np.ndarray:
