@@ -5,9 +5,12 @@ import time
 from pathlib import Path
 from typing import ClassVar
 
+import numpy as np
 import torch
 
 from qdist.models.records.base import RecordModel
+from qdist.mps.state import Mps
+from qdist.properties.states import Depolarised
 from qdist.schema.geometry import Condition, Geometry
 from qdist.schema.pauli import PauliSum
 from qdist.spins.families import Family
@@ -57,3 +60,11 @@ class Slow(Tilted):
     def hamiltonian(self, conditions):
         time.sleep(0.15)
         return super().hamiltonian(conditions)
+
+
+class Blind(Independent):
+    """Reads out the maximally mixed state, in an ensemble whose members all agree on it."""
+
+    def read_out(self, conditions, properties):
+        mixed = Mps.of_vectors(np.eye(2**self.space.sites)[:1])
+        return properties.of_states([Depolarised(mixed, kept) for kept in (0, 1e-4)], self.space)

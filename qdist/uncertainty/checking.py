@@ -24,6 +24,8 @@ _PURITY_BIAS = 1.5
 """On the variance of members' purities. Each member's noise adds to its purity, so they share a bias as well."""
 _MISJUDGED = 0.15
 """The share of a value's variation between states that a single model is taken to get wrong, at the least."""
+_UNEVEN = 1.6
+"""On a single model's variance. It is far worse on some states than on others, and nothing tells which."""
 
 
 class Checked(NamedTuple):
@@ -168,7 +170,7 @@ class ScatteredStates(Checker):
     def _prior(self, conditions: np.ndarray, opinion: Opinion) -> Smoothed:
         offset = self._offset.at(conditions)
         variance = self.scale * self._steady(opinion) + offset.variance
-        scatter = np.maximum(offset.scatter, self._held_out_fit.scatter)
+        scatter = np.maximum(offset.scatter, self._held_out_fit.scatter) * (1 if self._is_ensemble else _UNEVEN)
         return Smoothed(opinion.value + offset.value, variance, scatter + opinion.sampling)
 
     @cached_property

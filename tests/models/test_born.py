@@ -84,6 +84,8 @@ MACHINES = {
     "su2": lambda: conditional(symmetry="su2", bond=12),
     "su2, odd": lambda: conditional(3, symmetry="su2", bond=12),
     "su2, noisy, tetrahedral": lambda: conditional(povm="tetrahedral", symmetry="su2", bond=8, depolarised=True),
+    "su2, any spin": lambda: conditional(symmetry="su2", bond=8, spin=2),
+    "su2, any spin, odd": lambda: conditional(5, symmetry="su2", bond=4, spin=2.5),
     "free": lambda: conditional(bond=4),
     "free, fixed basis": lambda: conditional(povm="XYZY", bond=3),
     "free, purified": lambda: conditional(bond=3, purification=2, depolarised=True),
@@ -157,7 +159,9 @@ def test_the_ensembles_state_in_quimb_gives_the_models_probabilities(machine):
     np.testing.assert_allclose(outcome_probabilities(to_quimb(members).to_dense(), effects), exact, atol=1e-6)
 
 
-@pytest.mark.parametrize("name", ["su2", "su2, odd", "su2, noisy, tetrahedral", "free", "free, purified"])
+@pytest.mark.parametrize(
+    "name", ["su2", "su2, odd", "su2, any spin", "su2, noisy, tetrahedral", "free", "free, purified"]
+)
 def test_quimbs_expectation_values_of_each_member_and_of_the_ensemble_are_the_read_out(name):
     model, conditions = MACHINES[name]()
     sites = model.space.sites
@@ -176,7 +180,9 @@ def test_quimbs_expectation_values_of_each_member_and_of_the_ensemble_are_the_re
         np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
-@pytest.mark.parametrize("name", ["su2", "su2, odd", "su2, noisy, tetrahedral", "free", "free, purified"])
+@pytest.mark.parametrize(
+    "name", ["su2", "su2, odd", "su2, any spin", "su2, noisy, tetrahedral", "free", "free, purified"]
+)
 def test_the_read_out_is_that_of_the_density_matrix(name):
     model, conditions = MACHINES[name]()
     sites, text = model.space.sites, "0.5 X0 Y1 Z2 - Y0 Y2 + 0.3 Z1 + 2"
