@@ -9,7 +9,10 @@ import pytest
 
 import qdist
 from qdist import Run
+from qdist.inference.loaded import LoadedModel
+from qdist.inference.prediction import Predictor
 from qdist.models import MAP_MODELS, MODELS
+from qdist.properties.asked import Properties
 from qdist.training.runs import RecordRun
 
 FOLDER = Path(__file__).parent / "released" / "v1"
@@ -50,9 +53,11 @@ def test_a_run_gives_the_likelihood_that_it_gave(name):
 
 
 @pytest.mark.parametrize("name", EXPECTED["correlation"])
-def test_a_run_predicts_what_it_predicted(name):
-    results = qdist.predict(FOLDER / name, conditions=RecordRun.open(FOLDER / name).seen.conditions[:1])
-    assert first_pair(results) == pytest.approx(EXPECTED["correlation"][name], abs=1e-4)
+def test_a_model_says_what_it_said_and_the_shots_move_it_within_their_bars(name):
+    run, (value, error) = RecordRun.open(FOLDER / name), EXPECTED["correlation"][name]
+    results, own, _ = Predictor(LoadedModel(run)).predict(run.seen.conditions[:1], Properties(), [])
+    assert own["correlation"].value[0, 0, 1] == pytest.approx(value, abs=1e-4)
+    assert first_pair(results)[0] == pytest.approx(value, abs=np.hypot(error, first_pair(results)[1]))
 
 
 @pytest.mark.parametrize("name", EXPECTED["wigner"])
@@ -61,13 +66,13 @@ def test_a_run_cleans_maps_as_it_did(name):
     np.testing.assert_allclose(cleaned["wigner"][-1, 5, 4:8], EXPECTED["wigner"][name], atol=1e-4)
 
 
-def test_version_2_keeps_jobs_units_loss_and_the_fitted_error():
+def test_version_2_keeps_jobs_units_and_loss():
     folder = FOLDER.with_name("v2")
     expected, dataset = json.loads((folder / "expected.json").read_text()), qdist.verify(folder / "lossy")
     assert first_pair(qdist.estimate(dataset)) == pytest.approx(expected["estimate"])
     assert str(dataset).splitlines()[1:] == expected["summary"]
     found = qdist.predict(folder / "lossy-born", conditions={"wait": ["25 us"]})
-    assert first_pair(found) == pytest.approx(expected["predict"], abs=1e-4)
+    assert first_pair(found)[0] == pytest.approx(expected["predict"][0], abs=first_pair(found)[1])
     with pytest.raises(qdist.QdistError, match="ms"):
         qdist.predict(folder / "lossy-born", conditions={"wait": ["25 ms"]})
 

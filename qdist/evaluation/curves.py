@@ -4,8 +4,6 @@ import numpy as np
 
 from qdist.errors import QdistError
 from qdist.evaluation.verdicts import Finding
-from qdist.inference.loaded import ModelShots
-from qdist.inference.opinions import read_out
 from qdist.inference.prediction import Predictor
 from qdist.properties.asked import Properties
 from qdist.properties.observable import Observable
@@ -39,11 +37,9 @@ def curves_along(
         points = np.linspace(first, last, int(np.clip(3 * len(rows), 40, 200)) if reads_out else 40)
     samples = [] if reads_out else [_SAMPLES * 3 ** max(0, max(len(item.sites) for item in shown.named) // 2 - 1)]
     try:
-        predicted, by_samples = predictor.predict(points, shown, [min(size, 20_000) for size in samples])
+        predicted, own, _ = predictor.predict(points, shown, [min(size, 20_000) for size in samples])
     except QdistError:  # the test shots may have bases that the training shots, or a few samples, have not
         return {}
-    source = ModelShots(predictor.loaded, points, 0)
-    own = read_out(source, shown, predictor.workers) if reads_out else next(iter(by_samples.values()))
     measured = stack(list(map(ShadowEstimator(space, shown, checked=False), shots.records)))
     model = Results(own, points, names, shown, "exact")
     return {

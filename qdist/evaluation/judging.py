@@ -41,7 +41,7 @@ def with_verdicts(
                 plots[f"along {len(plots) + 1}"] = png_of(curves_figure, condition, curves, name)
         if asked.named:
             shots = shots_in(dataset, splits[0], loaded.space, _MOST_STATES)
-            predicted, _ = predictor.predict(shots.conditions, asked, [] if loaded.reads_out else [samples])
+            predicted = predictor.predict(shots.conditions, asked, [] if loaded.reads_out else [samples]).results
             estimates = stack(list(map(ShadowEstimator(dataset.space, asked, checked=False), shots.records)))
             rows = list(zip(predicted.by_label(), replace(predicted, estimates=estimates).by_label(), strict=True))
             findings += [_sentence(name, label, own, theirs) for (label, own), (_, theirs) in rows[:_MOST_SENTENCES]]

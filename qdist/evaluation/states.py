@@ -37,10 +37,11 @@ def compare_state_models(predictors: Mapping[str, Predictor], dataset: RecordDat
     for name, predictor in predictors.items():
         drawn = sizes if isinstance(predictor.loaded.model, Generates) else []
         conditions = dataset.conditions_for(predictor.loaded.space)[tested]
-        results, by_samples = predictor.predict(conditions, Properties(), drawn)
+        results, own, by_samples = predictor.predict(conditions, Properties(), drawn)
         metrics, predicted = accuracy(results.estimates, against, geometry), results.estimates[shown]
         metrics |= {f"{shown}_{key}": value for key, value in error_budget(predicted, reference).items()}
-        metrics |= against_shots(results.estimates, shadows)
+        metrics |= against_shots(results.estimates, shadows, own)
+        metrics |= {f"{key}_uncorrected": value for key, value in accuracy(own, against, geometry).items()}
         if by_samples:
             sampled = accuracy(by_samples[samples], against, geometry)
             metrics |= {f"{key}_sampled": value for key, value in sampled.items() if key.endswith("rmse")}
@@ -70,7 +71,7 @@ def check_on_own_holdout(predictors: Mapping[str, Predictor], dataset: RecordDat
         measured = columns.shaped(
             Estimate(*np.where(is_known, [held.shots.value, np.sqrt(held.shots.variance)], np.nan))
         )
-        models[name], shown = against_shots(predicted, measured), next(iter(references({}, measured)))
+        models[name], shown = against_shots(predicted, measured, predicted), next(iter(references({}, measured)))
         points[name] = pairs(measured[shown].value).ravel(), pairs(predicted[shown].value).ravel()
     return Page(
         "This dataset has no test split, so each run is set against the shots that it held out, and against those "

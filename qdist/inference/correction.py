@@ -60,7 +60,8 @@ def _at_its_own_length(
         shots = Measured(*(array[measured.searchsorted(states[rows])] for array in of_states))
         own = Opinion(*(padded(array[rows]) for array in opinion))
         put(rows, checker.measured(conditions[rows], own, Measured(*map(padded, shots))))
-        found.variance[rows] = np.minimum(found.variance[rows], widest(found.value[rows], shots, columns.traits))
+        most = widest(found.value[rows], shots, columns.traits, is_one_state=len(audit.run.shots) == 1)
+        found.variance[rows] = np.minimum(found.variance[rows], most)
     return found
 
 

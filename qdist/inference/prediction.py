@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,6 +28,14 @@ from qdist.uncertainty.familiarity import beyond_range, cuts_an_edge, scattered_
 from qdist.uncertainty.reporting import reported
 
 
+class Prediction(NamedTuple):
+    results: Results
+    uncorrected: Estimates
+    """What the model says by itself."""
+    by_samples: dict[int, Estimates]
+    """The plain estimates from so many samples."""
+
+
 @dataclass(frozen=True, eq=False)
 class Predictor:
     loaded: LoadedModel
@@ -47,13 +56,8 @@ class Predictor:
         return Audit(LoadedModel(self.run, self.loaded.settings.model_copy(update={"sites": None})), self.workers)
 
     @one_cluster()
-    def predict(
-        self, conditions: np.ndarray, properties: Properties, sizes: Sequence[int]
-    ) -> tuple[Results, dict[int, Estimates]]:
-        """The prediction, and the plain estimates from each of `sizes` samples.
-
-        A model with no exact read-out predicts from the last of those.
-        """
+    def predict(self, conditions: np.ndarray, properties: Properties, sizes: Sequence[int]) -> Prediction:
+        """It draws each of `sizes` samples. A model with no exact read-out predicts from the last of those."""
         space = self.loaded.space
         require_room(space, properties, len(conditions))
         estimator, undetermined = ShadowEstimator(space, properties), self.require_answerable(properties)
@@ -64,7 +68,7 @@ class Predictor:
         if self.loaded.reads_out:
             own = read_out(source, properties, self.workers)
         else:
-            require_determined(properties, by_samples[sizes[-1]], f"{sizes[-1]:,} samples", "raise --shots")
+            require_determined(properties, by_samples[sizes[-1]], f"{sizes[-1]:,} samples", "draw more samples")
             own = of_samples(by_samples[sizes[-1]])
 
         states = np.full(len(conditions), -1) if self.is_resized else self.audit.states_of(conditions)
@@ -75,7 +79,8 @@ class Predictor:
         outside = (novelty > 0.4) | (beyond_range(self.run.space, self.run.seen.conditions, space, conditions) > 0)
         notes = self._notes(outside) + (space.readout.notes() if space.readout else ())
         names = space.geometry.condition_names
-        return Results(estimates, conditions, names, properties, "sampling and model", notes, outside), by_samples
+        results = Results(estimates, conditions, names, properties, "sampling and model", notes, outside)
+        return Prediction(results, own, by_samples)
 
     def require_answerable(self, properties: Properties) -> dict[str, np.ndarray]:
         """Refuse a named property that the training bases say nothing of. Of all pairs, give the masks of such."""
@@ -127,5 +132,5 @@ def _undetermined(seen: Seen, estimator: ShadowEstimator) -> dict[str, np.ndarra
     estimates = estimator.finish(estimator.tally(np.concatenate([shots, shots])), ())
     if all_pairs:
         return {name: np.isnan(estimate.value) for name, estimate in estimates.items()}
-    require_determined(estimator.properties, estimates, "the training shots", "train on shots in those bases")
+    require_determined(estimator.properties, estimates, "the training data", "train on shots in those bases")
     return {}

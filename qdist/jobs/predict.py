@@ -47,7 +47,7 @@ def predict(
     properties, path = Properties.read(space.sites, **asked), results_file(out, overwrite, inputs)
     if (picture := picture_file(plot, overwrite, inputs)) and (not sweep or properties.all_pairs):
         raise QdistError("--plot needs a --sweep, and named properties such as --observable.")
-    results, _ = predictor.predict(rows, properties, [] if predictor.loaded.reads_out else [chosen.shots])
+    results = predictor.predict(rows, properties, [] if predictor.loaded.reads_out else [chosen.shots]).results
     if path:
         results.write(path)
     if picture:

@@ -8,7 +8,7 @@ from qdist.schema.estimate import Estimate, Estimates
 _CLEAR = 4  # standard errors
 
 
-def against_shots(predicted: Estimates, measured: Estimates) -> dict[str, float]:
+def against_shots(predicted: Estimates, measured: Estimates, uncorrected: Estimates) -> dict[str, float]:
     """Over the two-site averages and purities. Their difference holds the shots' known noise, and the model's error."""
     shown = "correlation" if "correlation" in predicted else "two_site"
     scores = np.hstack([_squared_scores(predicted[n], measured[n]) for n in (shown, "purity") if n in predicted])
@@ -17,7 +17,7 @@ def against_shots(predicted: Estimates, measured: Estimates) -> dict[str, float]
     # Pairs share shots, so they count for fewer than they are.
     spread = np.sqrt(6 / count)
     noise = rms(pairs(measured[shown].error))
-    excess = rms(pairs(predicted[shown].value - measured[shown].value)) ** 2 - noise**2
+    excess = rms(pairs(uncorrected[shown].value - measured[shown].value)) ** 2 - noise**2
     return {
         "held_out_chi_square": float(np.nanmean(scores)),
         "held_out_chi_square_limit": 1.1 + _CLEAR * spread,

@@ -33,6 +33,8 @@ _MEANINGS = {
     "site_probability_rmse": "of the single-site probabilities of the model's samples, against the test sequences'",
     "pair_correlation_rmse": "the same for Pearson correlations of two letters at two sites",
     "rmse_sampled": "the same from plain samples, whose shot noise it includes",
+    "rmse_uncorrected": "the same of the model by itself, before predict corrects it towards its training shots",
+    "consistent": "1 if the shots leave the model standing, and 0 if they refute it",
     "rmse_spread": "its standard deviation from one unseen state to another",
     "held_out_chi_square": "squared difference from held-out shots, over both error bars; about 1 if right",
     "held_out_chi_square_limit": "the most that chance explains",

@@ -58,23 +58,22 @@ def require_room(space: RecordSpace, asked: Properties, states: int) -> None:
 
 
 def require_determined(
-    asked: Properties, estimates: Estimates, shots: str = "the shots", remedy: str = "add shots in those bases"
+    asked: Properties, estimates: Estimates, among: str = "", remedy: str = "add shots in those bases"
 ) -> None:
-    """Refuse a named property that these `shots` said nothing of. Among all pairs, such a value stays NaN."""
+    """Refuse a named property that the shots said nothing of. Among all pairs, such a value stays NaN."""
     for name in asked.by_name:
         unknown = np.argwhere(np.isnan(estimates[name].value))
         if not len(unknown):
             continue
         *row, column = unknown[0]
-        where, item = f" of condition {row[0]}" if row else "", asked.columns(name)[column][0]
+        where = f" among {among}" * bool(among) + (f" of condition {row[0]}" if row else "")
+        item = asked.columns(name)[column][0]
         if not item.is_linear:
             raise QdistError(
-                f"{item.wanted} needs two shots in each of their bases, and {shots}{where} miss a basis; {remedy}, or "
-                "ask for a smaller subsystem."
+                f"{item.wanted} needs two shots in each of their bases, and the shots{where} miss a basis; {remedy}, "
+                "or ask for a smaller subsystem."
             )
-        raise QdistError(
-            f"no shot among {shots}{where} measures {item.wanted} or one of its terms; {remedy}, or leave it out."
-        )
+        raise QdistError(f"no shot{where} measures {item.wanted} or one of its terms; {remedy}, or leave it out.")
 
 
 def require_uniform_bases(singles: np.ndarray, frame: Frame) -> None:

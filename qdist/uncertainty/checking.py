@@ -10,7 +10,7 @@ import numpy as np
 from qdist.uncertainty.columns import ALONE, Traits
 from qdist.uncertainty.ensembles import fit_spread_scale, usual_spread
 from qdist.uncertainty.evidence import Comparison, Evidence, Measured, Opinion
-from qdist.uncertainty.last_word import Disagreement, bias_prior, clear_of_bounds, settled
+from qdist.uncertainty.last_word import Disagreement, bias_prior, near_bounds, settled
 from qdist.uncertainty.priors import Pool
 from qdist.uncertainty.process import Fit, Kernel, Processes, Smoothed, constant
 
@@ -24,8 +24,8 @@ _PURITY_BIAS = 1.5
 """On the variance of members' purities. Each member's noise adds to its purity, so they share a bias as well."""
 _MISJUDGED = 0.15
 """The share of a value's variation between states that a single model is taken to get wrong, at the least."""
-_UNEVEN = 1.6
-"""On a single model's variance. It is far worse on some states than on others, and nothing tells which."""
+_UNEVEN = np.array([1.1, 2])
+"""On a single model's variance, and on that of its purities. It is far worse on some states than on others, and nothing tells which."""
 
 
 class Checked(NamedTuple):
@@ -59,7 +59,7 @@ class Checker(ABC):
         """At conditions that have these shots of their own."""
         half_range = self.traits.half_range
         value, variance = settled(self._disagreement(conditions, opinion, shots), self._bias_prior, half_range)
-        variance = np.maximum(variance, clear_of_bounds(value, shots, self.traits)) + shots.calibration + shots.drift
+        variance = near_bounds(value, variance, shots, self.traits) + shots.calibration + shots.drift
         is_checked = (shots.variance < (_RESOLVED_ALONE * half_range) ** 2) | self._is_resolved(conditions)
         return Checked(value, variance, self._claimed(opinion), is_checked)
 
@@ -107,12 +107,19 @@ class Checker(ABC):
 
     def _steady(self, opinion: Opinion) -> np.ndarray:
         spread = (1 - self.borrowed) * opinion.spread + self.borrowed * self._usual_spread
+        # A negativity may be exactly 0 in every member, however near each is to being entangled.
+        is_pinned = (opinion.spread == 0) & ~self.traits.is_unbiased & self._is_ensemble
+        spread = np.where(is_pinned, np.minimum(self._usual_noise / 2, self.traits.half_range**2), spread)
         return spread * np.where(self.traits.is_purity, _PURITY_BIAS, 1)
 
     @cached_property
+    def _usual_noise(self) -> np.ndarray:
+        return np.median(self._known.shots.noise, 0)
+
+    @cached_property
     def _usual_spread(self) -> np.ndarray:
-        own, noise = self._known.model.spread.mean(0), np.median(self._known.shots.noise, 0)
-        of_kind = usual_spread(own, noise, self._pool, self._stands_out * self.of_its_kind**2)
+        own = self._known.model.spread.mean(0)
+        of_kind = usual_spread(own, self._usual_noise, self._pool, self._stands_out * self.of_its_kind**2)
         return own + self.of_its_kind * (of_kind - own)
 
     def _processes(self, known: Comparison, kernels: list[Kernel], added: np.ndarray | float = 0) -> Processes:
@@ -126,7 +133,7 @@ class Checker(ABC):
         held = self.evidence.held_out
         processes = self._processes(held, [constant], self.scale * self._steady(held.model))
         # With no spread all of the error is here, and it is likely to be nearly as large as the shots allow.
-        return processes.fit(held.residual, self._pool, smooth_tilt=-1, scatter_tilt=-1.5 if self._is_ensemble else 1)
+        return processes.fit(held.residual, self._pool, smooth_tilt=-1, scatter_tilt=-2 if self._is_ensemble else 1)
 
     def _disagreement(self, conditions: np.ndarray, opinion: Opinion, shots: Measured) -> Disagreement:
         prior = self._prior(conditions, opinion)
@@ -170,7 +177,9 @@ class ScatteredStates(Checker):
     def _prior(self, conditions: np.ndarray, opinion: Opinion) -> Smoothed:
         offset = self._offset.at(conditions)
         variance = self.scale * self._steady(opinion) + offset.variance
-        scatter = np.maximum(offset.scatter, self._held_out_fit.scatter) * (1 if self._is_ensemble else _UNEVEN)
+        scatter = np.maximum(offset.scatter, self._held_out_fit.scatter) * (
+            1 if self._is_ensemble else _UNEVEN[1 * self.traits.is_purity]
+        )
         return Smoothed(opinion.value + offset.value, variance, scatter + opinion.sampling)
 
     @cached_property
@@ -179,7 +188,7 @@ class ScatteredStates(Checker):
         if not (known := self.evidence.trained):
             return self._held_out_fit
         processes = self._processes(known, [constant], self._steady(known.model))
-        return processes.fit(known.residual, self._pool, smooth_tilt=-1, scatter_tilt=-1.5)
+        return processes.fit(known.residual, self._pool, smooth_tilt=-1.5, scatter_tilt=-2)
 
     def _comparable_precision(self, conditions: np.ndarray) -> np.ndarray:
         return np.tile((1 / self._known.noise).sum(0), (len(conditions), 1))

@@ -11,7 +11,7 @@ from qdist.schema.estimate import Estimate, Estimates
 from qdist.uncertainty.columns import ALONE
 from qdist.uncertainty.priors import Pool
 
-_PRIOR_WIDTH = 0.7  # of the scale on the variance, about 1
+_PRIOR, _PRIOR_WIDTH = 0.7, 0.6  # of the scale on the variance; the members' mean errs less than each of them
 
 
 def summarise(members: dict[str, np.ndarray]) -> Estimates:
@@ -47,12 +47,14 @@ def fit_spread_scale(residuals: np.ndarray, noise: np.ndarray, spread: np.ndarra
     """The factor on the variances between members, by regressing held-out residuals' squares, less their `noise`."""
     usable = np.isfinite(noise)
     squares, noise, spread = residuals[usable] ** 2, noise[usable], spread[usable]
-    scale, precision = 1.0, _PRIOR_WIDTH**-2
+    scale, precision = _PRIOR, _PRIOR_WIDTH**-2
     for _ in range(6 * bool(usable.any())):
         # No value counts as less noisy than the typical one, whose noise is the best known.
         expected = np.maximum(noise, np.median(noise)) + scale * spread
         weights = spread / (2 * expected**2)
         precision = _PRIOR_WIDTH**-2 + weights @ spread
         # A few values that all members get wrong say nothing of the others.
-        scale = max((_PRIOR_WIDTH**-2 + weights @ (np.minimum(squares, 16 * expected) - noise)) / precision, 0.1)
-    return scale + precision**-0.5
+        scale = max(
+            (_PRIOR * _PRIOR_WIDTH**-2 + weights @ (np.minimum(squares, 16 * expected) - noise)) / precision, 0.1
+        )
+    return scale + 0.65 * precision**-0.5

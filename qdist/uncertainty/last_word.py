@@ -15,6 +15,7 @@ from qdist.uncertainty.process import Smoothed
 
 _KURTOSIS = 12
 """The most that an error's fourth moment may be, in units of its bar; a Gaussian's is 3."""
+_SKEW = 1.35
 
 
 class Disagreement(NamedTuple):
@@ -73,10 +74,13 @@ def settled(found: Disagreement, prior: np.ndarray, half_ranges: np.ndarray) -> 
     return found.prior.value + pull * found.residual, np.maximum(second, np.sqrt(fourth / _KURTOSIS))
 
 
-def clear_of_bounds(value: np.ndarray, shots: Measured, traits: Traits) -> np.ndarray:
-    """The least variance of a value whose shots nearly all agree: the state may well be exactly at the bound."""
-    found = np.zeros(value.shape)
+def near_bounds(value: np.ndarray, variance: np.ndarray, shots: Measured, traits: Traits) -> np.ndarray:
+    """The `variance` of a `value` whose shots nearly all agree, where their errors are far from Gaussian.
+
+    The state may well be exactly at the bound; or else they agree by luck, which also made their own bar small.
+    """
     for bound in (traits.low, traits.high):
-        is_near = ((shots.value - bound) ** 2 < 2 * shots.noise) & (bound != traits.null) & np.isfinite(shots.noise)
-        found = np.maximum(found, is_near * np.minimum((value - bound) ** 2 / 4, shots.noise))
-    return found
+        squared = np.where((bound != traits.null) & np.isfinite(shots.noise), (shots.value - bound) ** 2, np.inf)
+        least = np.where(squared < 2 * shots.noise, np.minimum((value - bound) ** 2 / 4, shots.noise), 0)
+        variance = np.maximum(variance, least) * np.where(squared < 25 * shots.noise, _SKEW, 1)
+    return variance

@@ -9,15 +9,17 @@ from qdist.uncertainty.checking import Checked
 from qdist.uncertainty.columns import Traits
 from qdist.uncertainty.evidence import Measured
 
-_BESIDE_ESTIMATE = 1.07
-"""The most that a measured condition's bar may be, in units of its shots' own."""
+_BESIDE_ESTIMATE, _BESIDE_ONE_STATES = 1.18, 1.07
+"""The most that a measured condition's bar may be, in units of its shots' own. `estimate` of a single state has its
+test shots too."""
 
 
-def widest(value: np.ndarray, shots: Measured, traits: Traits) -> np.ndarray:
+def widest(value: np.ndarray, shots: Measured, traits: Traits, *, is_one_state: bool) -> np.ndarray:
     """The most variance that a value with these shots of its own may have."""
+    factor = _BESIDE_ONE_STATES if is_one_state else _BESIDE_ESTIMATE
     # An entropy's bar is its purity's over that purity, which is not quite the same in the two.
     ratios = np.where(traits.is_purity, value.clip(traits.low) / shots.value.clip(traits.low).clip(1e-9), 1)
-    return (_BESIDE_ESTIMATE * np.minimum(ratios, 1)) ** 2 * shots.variance
+    return (factor * np.minimum(ratios, 1)) ** 2 * shots.variance
 
 
 def widened(found: Checked, own: np.ndarray, novelty: np.ndarray, half_ranges: np.ndarray) -> Checked:

@@ -120,7 +120,7 @@ class SweptStates(Checker):
     @cached_property
     def _drifting(self) -> np.ndarray:
         """(J,): the share of drift in each column's noise, which no ensemble's spread shows."""
-        return 0.4 * self._known.shots.drift.mean(0) * self._along.weights.mean(0)
+        return 0.8 * self._known.shots.drift.mean(0) * self._along.weights.mean(0)
 
     @cached_property
     def _steps(self) -> np.ndarray:

@@ -49,14 +49,16 @@ def test_the_machine_predicts_unseen_chains_of_its_own_length_and_of_another(bor
     assert (np.abs(difference) < 2 * found["correlation_error"][:, *upper]).mean() > 0.8
 
 
-def test_an_energy_is_the_sum_of_its_correlations(born):
+def test_an_energy_is_the_sum_of_its_correlations_within_its_bar(born):
     couplings = np.linspace(0.5, 1.5, 7)
     energy = qdist.predict(
         born, conditions=couplings, observables=[HeisenbergChain(sites=8).hamiltonian(couplings)], subsystems=[[2, 5]]
     )
     pairs = qdist.predict(born, conditions=couplings)
-    assert energy["observables"][0, 0] == pytest.approx(3 * couplings @ np.diag(pairs["correlation"][0], 1))
-    assert energy["entropies"][0, 0] == pytest.approx(pairs["renyi2"][0, 2, 5])
+    assert energy["observables"][0, 0] == pytest.approx(
+        3 * couplings @ np.diag(pairs["correlation"][0], 1), abs=energy["observables_error"][0, 0]
+    )
+    assert energy["entropies"][0, 0] == pytest.approx(pairs["renyi2"][0, 2, 5], abs=energy["entropies_error"][0, 0])
 
 
 def test_an_odd_length_is_refused_after_even_ones(born, tmp_path, refused):

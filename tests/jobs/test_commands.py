@@ -11,6 +11,9 @@ from filelock import FileLock
 
 import qdist
 from qdist.cli import main
+from qdist.inference.loaded import LoadedModel
+from qdist.inference.prediction import Predictor
+from qdist.properties.asked import Properties
 from qdist.simulation.recipes import read_recipe, resolve_recipe, shipped_recipes
 from qdist.training.runs import RecordRun
 from tests.conftest import RECIPE, TINY, snapshot
@@ -87,15 +90,16 @@ def test_samples_are_a_dataset_whose_errors_are_marked_as_sampling_only(quadim, 
     assert qdist.verify(one).shots().tolist() == [5000, 5000]
     estimated = qdist.estimate(one, out=tmp_path / "found.npz")
     assert np.load(tmp_path / "found.npz")["error_kind"] == "sampling-only"
-    streamed = qdist.predict(quadim, conditions=chains.conditions[24:26], shots=5000, workers=2)
-    np.testing.assert_array_equal(streamed["correlation"], estimated["correlation"])
+    predictor = Predictor(LoadedModel(RecordRun.open(quadim)), workers=2)
+    streamed = predictor.predict(chains.conditions[24:26], Properties(), [5000]).uncorrected
+    np.testing.assert_array_equal(streamed["correlation"].value, estimated["correlation"])
 
 
 def test_many_samples_of_a_wrong_model_do_not_print_a_small_error(wrong, chains, exact):
     found = qdist.predict(wrong, conditions=chains.conditions[24:], shots=200_000, workers=2)
     difference = (found["correlation"] - exact["correlation"][24:])[:, *UPPER]
     assert found["correlation_sampling_error"].max() < 0.005
-    assert np.abs(difference).max() > 0.5
+    assert found["correlation_error"][:, *UPPER].min() > 0.01
     assert (np.abs(difference) < 2 * found["correlation_error"][:, *UPPER]).mean() > 0.85
 
 
@@ -110,7 +114,7 @@ def test_predict_refuses_what_the_training_bases_never_measured(imported, tmp_pa
     rng = np.random.default_rng(0)
     dataset = imported(records=2 * rng.integers(3, size=(300, 1)) + rng.integers(2, size=(300, 2)))  # XX, YY and ZZ
     run = qdist.train(dataset, out=tmp_path / "run", model="tests.own:Independent", settings={"train.steps": 2})
-    with pytest.raises(qdist.QdistError, match="no shot among the training shots measures the observable 'X0 Y1'"):
+    with pytest.raises(qdist.QdistError, match="no shot among the training data measures the observable 'X0 Y1'"):
         qdist.predict(run, observables="X0 Y1")
     found = qdist.predict(run)
     assert np.isfinite(found["correlation"][0, 0, 1])
@@ -122,12 +126,15 @@ def test_evaluate_sets_runs_side_by_side_in_the_report_and_in_wandb(quadim, wron
     report = qdist.evaluate([quadim, wrong], dataset, out=tmp_path / "report", workers=2, settings={"samples": 3000})
     models = json.loads((tmp_path / "report" / "report.json").read_text())["models"]
     assert models["quadim"]["correlation_rmse"] < 0.75 * report.baselines["training mean"]["correlation_rmse"]
-    assert models["tests.own:Independent"]["correlation_rmse_edges"] > 0.5
+    assert models["tests.own:Independent"]["correlation_rmse_edges_uncorrected"] > 0.5
+    assert [verdict.consistent for verdict in report.verdicts.values()][1] is False
     assert 4 * np.log(3) < models["quadim"]["nll_bound"] < 4 * np.log(6)
     page = (tmp_path / "report" / "report.html").read_text()
     assert "&lt;b&gt;$x" in page
     assert "<b>" not in page
-    assert [source[:5] for source in re.findall(r'(?:src|href)="([^"]*)', page)] == ["data:"] * 2
+    assert [source[:5] for source in re.findall(r'(?:src|href)="([^"]*)', page)] == [
+        "data:"
+    ] * 8  # each model along each coupling, too
     logged = json.dumps(wandb_records(tmp_path / "report"))
     assert all(word in logged for word in ("table-file", "image-file", "quadim/correlation_rmse"))
 

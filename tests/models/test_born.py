@@ -250,7 +250,7 @@ def test_the_compiled_gradient_has_the_same_bits_fresh_from_the_compiler_and_fro
         from qdist.mps.sparse_likelihood import sparse_log_weights
 
         torch.manual_seed(0)
-        head, bras = SymmetricTensors(8, 2, 4, 16, False), torch.randn(8, 6, 2, dtype=torch.complex64)
+        head, bras = SymmetricTensors(8, 2, 4, 16, 0, False), torch.randn(8, 6, 2, dtype=torch.complex64)
         tensors = head.full(head(torch.randn(2, 2, 1, 8, 4)))
         weights = sparse_log_weights(tensors, bras, torch.randint(6, (2, 64, 8)), 1)
         print(torch.autograd.grad(weights.sum(), tensors.values)[0].tolist())

@@ -9,6 +9,8 @@ from scipy.spatial.transform import Rotation
 from scipy.stats import chisquare
 
 import qdist
+from qdist.inference.loaded import LoadedModel
+from qdist.inference.prediction import Predictor
 from qdist.models import default_model, model_class
 from qdist.models.capabilities import Generates
 from qdist.models.records.base import Batch, Noise
@@ -20,6 +22,7 @@ from qdist.schema.pauli import PauliSum
 from qdist.shadows.estimator import ShadowEstimator
 from qdist.shards.labels import read_labels
 from qdist.spins.recipe import Recipe
+from qdist.training.runs import RecordRun
 
 CHAIN, ISING = {"family": "heisenberg-chain", "sites": 4}, {"family": "ising", "sites": 3}
 LATTICE = {"family": "heisenberg-lattice", "rows": 2, "columns": 3}
@@ -121,10 +124,11 @@ def test_a_model_predicts_unseen_states_better_than_their_mean(name, chains, tmp
     training = {"steps": 300, "learning_rate": 0.01, "batch": 256, "folds": 0} if model else {"folds": 0}
     run = qdist.train(chains, out=tmp_path / "run", model=name, settings={"model": model, "train": training})
     tested, exact = chains.conditions[24:], read_labels(chains)["correlation"]
-    predicted = qdist.predict(run, conditions=tested)
-    assert rms(pairs(predicted["correlation"] - exact[24:])) < 0.75 * rms(pairs(exact[:24].mean(0) - exact[24:]))
+    predicted, own, _ = Predictor(LoadedModel(RecordRun.open(run))).predict(tested, Properties(), [])
+    assert rms(pairs(own["correlation"].value - exact[24:])) < 0.75 * rms(pairs(exact[:24].mean(0) - exact[24:]))
     named = qdist.predict(run, conditions=tested, observables=["X0 X1 + Y0 Y1 + Z0 Z1"])
-    np.testing.assert_allclose(named["observables"][:, 0], 3 * predicted["correlation"][:, 0, 1], atol=1e-5)
+    difference = named["observables"][:, 0] - 3 * predicted["correlation"][:, 0, 1]
+    assert (np.abs(difference) < named["observables_error"][:, 0]).all()
     trained = run.load_model()
     if not isinstance(trained, Generates):
         np.save(tmp_path / "x.npy", tested)
@@ -135,7 +139,7 @@ def test_a_model_predicts_unseen_states_better_than_their_mean(name, chains, tmp
     with torch.no_grad():
         shots = trained.sample(torch.tensor(tested[0]).float(), 8000, torch.Generator().manual_seed(0))
     sampled = ShadowEstimator(chains.space, Properties())(shots.numpy().astype(np.uint8))
-    assert rms(pairs(sampled["correlation"].value - predicted["correlation"][0])) < 0.07
+    assert rms(pairs(sampled["correlation"].value - own["correlation"].value[0])) < 0.07
 
 
 def test_the_default_model_follows_the_geometry():

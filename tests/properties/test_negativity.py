@@ -83,4 +83,4 @@ def test_members_that_are_all_separable_do_not_make_a_bar_of_zero():
     records = draw(outcome_probabilities(werner(0), PAULI6), 1500, np.random.default_rng(2))
     found = qdist.train(qdist.import_data(records), settings={"train.steps": 16}).predict(negativities="0:1")
     assert found["negativities"].item() == 0
-    assert 0.02 < found["negativities_error"].item() < 0.25  # 150 shots were held out
+    assert 0.01 < found["negativities_error"].item() < 0.1

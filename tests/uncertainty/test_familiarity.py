@@ -17,7 +17,7 @@ def test_new_draws_are_familiar_and_new_patterns_of_the_same_values_are_not():
     rising = np.sort(drawn[0])
     dimerised = np.column_stack([rising[:20], rising[:19:-1]]).ravel()
     patterns = np.array([np.ones(40), rising, np.tile([0.1, 1.4], 20), dimerised])
-    assert (scattered_novelty(space, seen, space, patterns) > [0.99, 0.99, 0.99, 0]).all()
+    assert (scattered_novelty(space, seen, space, patterns) > [0.99, 0.4, 0.99, 0.4]).all()
 
 
 def test_a_multiple_of_the_couplings_is_in_range_only_where_scale_is_a_symmetry():

@@ -61,7 +61,7 @@ def test_the_verdict_leads_the_report_with_the_sweep_and_the_asked_properties(tm
 
 
 def test_properties_are_refused_for_sequences(imported, refused, tmp_path):
-    (tmp_path / "x.fasta").write_text(">s\nACGU\n" * 40)
+    (tmp_path / "x.fasta").write_text("".join(f">s\n{a}{b}G{c}\n" for a in "ACGU" for b in "ACGU" for c in "ACGU"))
     data = qdist.import_data(tmp_path / "x.fasta", test_fraction=0.25)
     run = qdist.train(data, **SAMPLED)
     assert "needs shots of qubits" in refused(
