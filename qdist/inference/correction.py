@@ -8,12 +8,13 @@ from qdist.inference.audit import Audit
 from qdist.properties.asked import Properties
 from qdist.schema.estimate import Estimate
 from qdist.shadows.probes import short_strings
-from qdist.uncertainty.checking import Checked
+from qdist.uncertainty.checking import Checked, Checker
 from qdist.uncertainty.columns import Columns
 from qdist.uncertainty.evidence import Measured, Opinion
+from qdist.uncertainty.familiarity import matches
 from qdist.uncertainty.lengths import at_another_length
 from qdist.uncertainty.measuring import measure
-from qdist.uncertainty.reporting import widened, widest
+from qdist.uncertainty.reporting import no_wider_than, widened
 
 _TEACHING_PAIRS = 16
 """At each distance. Their strings show how far to trust the model on a named one, whatever else is asked for."""
@@ -50,19 +51,31 @@ def _at_its_own_length(
 
     def put(rows: np.ndarray, part: Checked) -> None:
         for whole, own in zip(found, part, strict=True):
-            whole[rows] = own[:, count:]
+            whole[rows] = own
 
     for rows in _parts(np.flatnonzero(states < 0), count + shape[1]):
-        put(rows, checker.unseen(conditions[rows], Opinion(*(padded(array[rows]) for array in opinion))))
+        own = Opinion(*(padded(array[rows]) for array in opinion))
+        put(rows, _own_columns(checker.unseen(conditions[rows], own), count))
     if len(measured := np.unique(states[states >= 0])):
-        of_states = measure(audit.run.shots[measured], columns, with_design=False)
+        of_states = _measured(audit, checker, measured, columns)
     for rows in _parts(np.flatnonzero(states >= 0), count + shape[1]):
         shots = Measured(*(array[measured.searchsorted(states[rows])] for array in of_states))
         own = Opinion(*(padded(array[rows]) for array in opinion))
-        put(rows, checker.measured(conditions[rows], own, Measured(*map(padded, shots))))
-        most = widest(found.value[rows], shots, columns.traits, is_one_state=len(audit.run.shots) == 1)
-        found.variance[rows] = np.minimum(found.variance[rows], most)
+        part = _own_columns(checker.measured(conditions[rows], own, Measured(*map(padded, shots))), count)
+        put(rows, no_wider_than(shots, part, columns.traits, is_one_state=len(audit.run.shots) == 1))
     return found
+
+
+def _measured(audit: Audit, checker: Checker, states: np.ndarray, columns: Columns) -> Measured:
+    """As the evidence has them, if it does: there, all states together have shown whether the machine drifts."""
+    shots, known = audit.run.shots[states], checker.evidence.trained
+    if known and ((places := matches(audit.comparable(shots.conditions), known.conditions)) >= 0).all():
+        return Measured(*(array[places, -len(columns.traits.low) :] for array in known.shots))
+    return measure(shots, columns, with_design=False)
+
+
+def _own_columns(found: Checked, teachers: int) -> Checked:
+    return Checked(*(array[:, teachers:] for array in found))
 
 
 def _parts(rows: np.ndarray, columns: int) -> list[np.ndarray]:

@@ -14,12 +14,14 @@ _BESIDE_ESTIMATE, _BESIDE_ONE_STATES = 1.18, 1.07
 test shots too."""
 
 
-def widest(value: np.ndarray, shots: Measured, traits: Traits, *, is_one_state: bool) -> np.ndarray:
-    """The most variance that a value with these shots of its own may have."""
+def no_wider_than(shots: Measured, found: Checked, traits: Traits, *, is_one_state: bool) -> Checked:
+    """Than the bar of a value's own `shots`. One that they barely measure gets just that bar."""
     factor = _BESIDE_ONE_STATES if is_one_state else _BESIDE_ESTIMATE
     # An entropy's bar is its purity's over that purity, which is not quite the same in the two.
-    ratios = np.where(traits.is_purity, value.clip(traits.low) / shots.value.clip(traits.low).clip(1e-9), 1)
-    return (factor * np.minimum(ratios, 1)) ** 2 * shots.variance
+    ratios = np.where(traits.is_purity, found.value.clip(traits.low) / shots.value.clip(traits.low).clip(1e-9), 1)
+    most = (factor * np.minimum(ratios, 1)) ** 2 * shots.variance
+    variance = np.where(found.is_checked | np.isinf(most), np.minimum(found.variance, most), most)
+    return found._replace(variance=variance, is_checked=found.is_checked | np.isfinite(most))
 
 
 def widened(found: Checked, own: np.ndarray, novelty: np.ndarray, half_ranges: np.ndarray) -> Checked:
