@@ -19,6 +19,7 @@ from qdist.shadows.estimator import ShadowEstimator
 from qdist.shadows.state_shots import each_state, shadows_of
 from qdist.shards.dataset import RecordDataset
 from qdist.shards.labels import read_labels
+from qdist.uncertainty.blocks import on_held_out
 from qdist.uncertainty.columns import Columns
 
 
@@ -66,7 +67,7 @@ def check_on_own_holdout(predictors: Mapping[str, Predictor], dataset: RecordDat
     for name, predictor in predictors.items():
         checker = replace(predictor.audit, most_samples=samples).checker(columns)
         held = checker.evidence.held_out
-        variance, is_known = checker.unseen(held.conditions, held.model).variance, np.isfinite(held.shots.noise)
+        variance, is_known = on_held_out(checker).variance, np.isfinite(held.shots.noise)
         predicted = columns.shaped(Estimate(held.model.value, np.sqrt(variance)))
         measured = columns.shaped(
             Estimate(*np.where(is_known, [held.shots.value, np.sqrt(held.shots.variance)], np.nan))

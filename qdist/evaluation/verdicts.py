@@ -18,8 +18,10 @@ from qdist.shards.dataset import RecordDataset
 from qdist.shards.manifest import Split
 from qdist.uncertainty.columns import Columns
 from qdist.uncertainty.misfits import FALSE_ALARMS, TOLERANCE, Misfit, clearest_misfit
+from qdist.uncertainty.neighbours import directions
 
 _STRINGS_TIMES_STATES = 3000
+_MOST_ON_A_LINE = 256
 _MOST_TOKENS = 1 << 24
 
 
@@ -51,7 +53,11 @@ class Finding:
 def shots_in(dataset: RecordDataset, split: Split, space: RecordSpace, most_states: int) -> KeptShots:
     """With their conditions as a model of `space` takes them."""
     named = replace(dataset, conditions=dataset.conditions_for(space))
-    return KeptShots.of(named, split, most_states=most_states, most_tokens=_MOST_TOKENS)
+    rows = named.comparable_conditions()[named.shots(split) > 0]
+    if len(rows) <= _MOST_ON_A_LINE or directions(rows) != 1:
+        return KeptShots.of(named, split, most_states=most_states, most_tokens=_MOST_TOKENS)
+    shots = KeptShots.of(named, split, most_tokens=_MOST_TOKENS)
+    return shots.reduced(_MOST_ON_A_LINE, is_line=True).reduced(most_states)
 
 
 def judge(

@@ -22,7 +22,7 @@ from qdist.uncertainty.swept import SweptStates
 
 EVIDENCE = "evidence.npz"
 _MOST_SWEPT = 256
-"""Of a longer sweep, so many conditions are compared with the model."""
+"""A longer sweep is reduced to so many states."""
 _MOST_SCATTERED = 96
 """The same of scattered conditions, besides those held out; fewer for a model that must draw samples."""
 _MOST_VALUES = 200_000
@@ -68,7 +68,8 @@ class Audit:
 
     @cached_property
     def compared(self) -> KeptShots:
-        return self.run.shots[evenly(len(self.run.shots), _MOST_SWEPT)]
+        """The states that the model is set against."""
+        return self.run.shots.reduced(_MOST_SWEPT, is_line=directions(self.comparable(self.run.shots.conditions)) == 1)
 
     def comparable(self, conditions: np.ndarray) -> np.ndarray:
         return self.run.space.comparable(conditions)
@@ -82,7 +83,8 @@ class Audit:
         teaching = np.arange(len(columns.traits.low)) < (teachers or np.inf)
         evidence = self._of_pairs if columns.properties.all_pairs else self._gathered(columns)
         if self.sweep:
-            return SweptStates(evidence, columns.traits, teaching, self.sweep, is_cross_validated=bool(self.run.folds))
+            has_folds = bool(self.run.folds) and len(self.compared) == len(self.run.shots)
+            return SweptStates(evidence, columns.traits, teaching, self.sweep, is_cross_validated=has_folds)
         return (FewStates if self.is_few else ScatteredStates)(evidence, columns.traits, teaching)
 
     def store(self) -> None:
@@ -125,11 +127,11 @@ class Audit:
 
     def _held_out_shots(self, run: RecordRun) -> KeptShots:
         if run.seen.held_whole:
-            return self.run.shots[np.unique(self.states_of(run.seen.held_conditions))]
+            return self.run.shots[np.unique(self.states_of(run.seen.held_conditions))].reduced(_MOST_SWEPT)
         return KeptShots.without_jobs(run.seen.held_conditions, run.seen.held_records)
 
     def _opinion(self, loaded: LoadedModel, shots: KeptShots, columns: Columns) -> Estimate:
         # Four times the shots in samples add little to their noise.
-        samples = [min(4 * len(records), max(self.most_samples, 1000)) for records in shots.records]
+        samples = [min(max(4 * len(records), 200), max(self.most_samples, 1000)) for records in shots.records]
         source = ModelShots(loaded, shots.conditions, loaded.settings.seed + 1)
         return columns.flat(opinion(source, columns.properties, samples, None if loaded.reads_out else self.workers))

@@ -64,6 +64,16 @@ class KeptShots:
     def __getitem__(self, states: np.ndarray) -> "KeptShots":
         return KeptShots(self.conditions[states], [self.records[n] for n in states], [self.jobs[n] for n in states])
 
+    def reduced(self, most: int, *, is_line: bool = False) -> "KeptShots":
+        """To at `most` so many states. On a line, near neighbours become one; otherwise some are left out."""
+        if len(self) <= most or not is_line:
+            return self[evenly(len(self), most)]
+        along = self.conditions[:, np.ptp(self.conditions, axis=0).argmax()]
+        bins = np.minimum((along - along.min()) / np.ptp(along) * most, most - 1).astype(int)
+        groups, sizes = [np.flatnonzero(bins == n) for n in np.unique(bins)], np.array(list(map(len, self.records)))
+        conditions = np.array([np.average(self.conditions[group], 0, sizes[group]) for group in groups])
+        return KeptShots.without_jobs(conditions, [np.concatenate(self[group].records) for group in groups])
+
     def save(self, path: Path) -> None:
         arrays = {"conditions": self.conditions}
         for name, parts in (("records", self.records), ("jobs", self.jobs)):

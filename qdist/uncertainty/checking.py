@@ -25,7 +25,7 @@ _PURITY_BIAS = 1.5
 _MISJUDGED = 0.15
 """The share of a value's variation between states that a single model is taken to get wrong, at the least."""
 _UNEVEN = np.array([1.1, 2])
-"""On a single model's variance, and on that of its purities. It is far worse on some states than on others, and nothing tells which."""
+"""On a single model's variance, and on its purities'. It is far worse on some states, and nothing tells which."""
 
 
 class Checked(NamedTuple):
@@ -125,7 +125,7 @@ class Checker(ABC):
     def _processes(self, known: Comparison, kernels: list[Kernel], added: np.ndarray | float = 0) -> Processes:
         # A biased estimate gains little from many states.
         noise = known.noise * np.where(self.traits.is_unbiased, 1, max(1, len(known.conditions) / 4))
-        return Processes(known.conditions, noise + added, kernels, self.traits.half_range)
+        return Processes(known.conditions, noise + added, kernels, self.traits.half_range, self._pool)
 
     @cached_property
     def _held_out_fit(self) -> Fit:
@@ -133,7 +133,7 @@ class Checker(ABC):
         held = self.evidence.held_out
         processes = self._processes(held, [constant], self.scale * self._steady(held.model))
         # With no spread all of the error is here, and it is likely to be nearly as large as the shots allow.
-        return processes.fit(held.residual, self._pool, smooth_tilt=-1, scatter_tilt=-2 if self._is_ensemble else 1)
+        return processes.fit(held.residual, smooth_tilt=-1, scatter_tilt=-2 if self._is_ensemble else 1)
 
     def _disagreement(self, conditions: np.ndarray, opinion: Opinion, shots: Measured) -> Disagreement:
         prior = self._prior(conditions, opinion)
@@ -188,7 +188,7 @@ class ScatteredStates(Checker):
         if not (known := self.evidence.trained):
             return self._held_out_fit
         processes = self._processes(known, [constant], self._steady(known.model))
-        return processes.fit(known.residual, self._pool, smooth_tilt=-1.5, scatter_tilt=-2)
+        return processes.fit(known.residual, smooth_tilt=-1.5, scatter_tilt=-2)
 
     def _comparable_precision(self, conditions: np.ndarray) -> np.ndarray:
         return np.tile((1 / self._known.noise).sum(0), (len(conditions), 1))

@@ -34,6 +34,9 @@ class Traits:
     """Whether the shots' estimate is, so that it may be averaged over many states."""
     is_purity: np.ndarray
 
+    def __getitem__(self, columns: np.ndarray) -> "Traits":
+        return Traits(*(array[columns] for array in vars(self).values()))
+
     @property
     def null(self) -> np.ndarray:
         """Of a value that shows nothing, as in the maximally mixed state."""

@@ -1,6 +1,7 @@
 """A model's values beside the shots', at the measured conditions that show how far it can be trusted."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,6 +9,8 @@ import numpy as np
 
 from qdist.files import read_arrays, write_arrays
 from qdist.schema.estimate import Estimate
+
+_UNKNOWN = 1e30  # a variance; infinity would make NaN of what it is weighted with
 
 
 class Opinion(NamedTuple):
@@ -25,7 +28,7 @@ class Opinion(NamedTuple):
         zeros = np.zeros(estimate.value.shape)
         if estimate.sampling_error is None:
             return cls(estimate.value, estimate.variance, zeros)
-        return cls(np.nan_to_num(estimate.value), zeros, np.nan_to_num(estimate.variance, nan=np.inf))
+        return cls(np.nan_to_num(estimate.value), zeros, np.nan_to_num(estimate.variance, nan=_UNKNOWN))
 
 
 class Measured(NamedTuple):
@@ -72,14 +75,19 @@ class Comparison:
     model: Opinion
     shots: Measured
 
+    def __getitem__(self, columns: np.ndarray) -> "Comparison":
+        model, shots = ([array[:, columns] for array in part] for part in (self.model, self.shots))
+        return Comparison(self.conditions, Opinion(*model), Measured(*shots))
+
     @property
     def residual(self) -> np.ndarray:
         return self.shots.value - self.model.value
 
-    @property
+    @cached_property
     def noise(self) -> np.ndarray:
         """Of the residual."""
-        return self.shots.steady_noise(self.model.value) + self.shots.drift + self.model.sampling
+        sampling = np.where(self.model.sampling < _UNKNOWN, self.model.sampling, np.inf)
+        return self.shots.steady_noise(self.model.value) + self.shots.drift + sampling
 
 
 @dataclass(frozen=True)
@@ -89,11 +97,16 @@ class Evidence:
     trained: Comparison | None
     """The run's model against shots that it was fitted to. They show a bias, but not how it does elsewhere."""
 
+    def __getitem__(self, columns: np.ndarray) -> "Evidence":
+        return Evidence(self.held_out[columns], self.trained and self.trained[columns])
+
     def save(self, path: Path, stamp: str) -> None:
         arrays = {"stamp": np.array(stamp)}
         for name, part in vars(self).items():
             if part:
-                arrays |= {f"{name}_{field}": np.array(values) for field, values in vars(part).items()}
+                arrays |= {
+                    f"{name}_{field}": np.array(getattr(part, field)) for field in ("conditions", "model", "shots")
+                }
         write_arrays(path, arrays, compress=True)
 
     @classmethod

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from qdist.uncertainty.blocks import few_teachers, restricted
 from qdist.uncertainty.checking import Checked, Checker
 from qdist.uncertainty.columns import Traits
 from qdist.uncertainty.evidence import Opinion
@@ -17,6 +18,7 @@ def at_another_length(of_pairs: Checker, trained: int, sites: int, traits: Trait
     No shot shows how a state changes with the length. So only values of near sites count as checked, and only up to
     twice or half the length.
     """
+    of_pairs = restricted(of_pairs, few_teachers(of_pairs), np.zeros(0, int))
     known = of_pairs.evidence.held_out
     found = of_pairs.unseen(known.conditions, known.model)
     hidden = (
@@ -25,11 +27,10 @@ def at_another_length(of_pairs: Checker, trained: int, sites: int, traits: Trait
         - of_pairs.scale * known.model.spread
         - known.model.sampling
     ).mean(0)
-    shares, spans = hidden.clip(0) / of_pairs.traits.half_range**2, of_pairs.traits.spans
-    by_span = np.bincount(spans, shares) / np.bincount(spans).clip(1)
-    by_span[0] = by_span[:2].max()  # all pairs need not include single sites
+    spans, which = np.unique(of_pairs.traits.spans, return_inverse=True)
+    by_span = np.bincount(which, hidden.clip(0) / of_pairs.traits.half_range**2) / np.bincount(which)
     octaves, reach = abs(np.log2(sites / trained)), np.clip(traits.spans, 1, sites) / min(sites, trained)
-    share = by_span[np.minimum(traits.spans, len(by_span) - 1).astype(int)] + (_FINITE_SIZE * octaves * reach) ** 2
+    share = np.interp(traits.spans, spans, by_span) + (_FINITE_SIZE * octaves * reach) ** 2
     spread = of_pairs.scale * opinion.spread + opinion.sampling
     variance = (1 + 2 * octaves) * spread + share * traits.half_range**2
     is_checked = (reach <= 0.5) & (octaves < _MOST_OCTAVES) & found.is_checked.any()

@@ -14,6 +14,7 @@ from qdist.uncertainty.process import Kernel, constant
 MOST_DIRECTIONS = 3
 _NEAR = 0.04
 """Of a sweep's length. So small a gap is unlikely to hide a feature that all the rest lacks."""
+_ASIDE = 0.1
 _UNCHECKED = 2.5  # spacings from the nearest measured condition
 
 
@@ -74,7 +75,15 @@ class Sweep:
         for measured, asked in zip(self.conditions.T, rows.T, strict=True):
             if len(values := np.unique(measured)) < FEW_CONDITIONS:  # nothing has shown what lies between so few
                 found[~np.isclose(asked[:, None], values, 1e-6, 0).any(1)] = 1
-        return found.clip(0, 1)
+        return np.maximum(found, self._aside(rows) / _ASIDE).clip(0, 1)
+
+    def _aside(self, rows: np.ndarray) -> np.ndarray:
+        """(Q,), in standard deviations: how far each lies off the line or plane of conditions that moved together."""
+        swept, count = list(self._axes), directions(self.conditions)
+        middle, unit = self.conditions[:, swept].mean(0), self.conditions[:, swept].std(0)
+        within = np.linalg.svd((self.conditions[:, swept] - middle) / unit, full_matrices=False)[2][:count]
+        offsets = (rows[:, swept] - middle) / unit
+        return (np.abs(offsets - offsets @ within.T @ within).max(1) - 1e-3).clip(0)
 
     @cached_property
     def kernels(self) -> list[Kernel]:

@@ -17,6 +17,7 @@ from qdist.uncertainty.priors import SIZES, Pool, pooled_prior
 Kernel = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """The correlation (A, B) of two sets of conditions."""
 _MOST_MODES = 80
+_ALIKE = 0.2  # the mean relative difference of two patterns of noise
 _NEGLIGIBLE = 1e-3
 
 
@@ -43,23 +44,46 @@ class _Modes:
     functions: np.ndarray
     """(N, R): those values at the N conditions."""
     turns: np.ndarray
-    """(J, R, R)"""
+    """(G, R, R), one for each pattern of noise."""
     precisions: np.ndarray
     """(J, R)"""
 
     @classmethod
-    def of(cls, kernel: Kernel, conditions: np.ndarray, weights: np.ndarray) -> "_Modes":
+    def of(cls, kernel: Kernel, conditions: np.ndarray, noise: "_Patterns") -> "_Modes":
         values, vectors = np.linalg.eigh(kernel(conditions, conditions))
         count = min(_MOST_MODES, (values > 1e-6 * values[-1]).sum())
         roots, vectors = np.sqrt(values[-count:]), vectors[:, -count:]
         functions = vectors * roots
-        products = weights.T @ (functions[:, :, None] * functions[:, None]).reshape(len(functions), -1)
+        products = noise.weights.T @ (functions[:, :, None] * functions[:, None]).reshape(len(functions), -1)
         precisions, turns = np.linalg.eigh(products.reshape(-1, count, count))
-        return cls(kernel, vectors / roots, functions, turns, precisions.clip(0))
+        return cls(kernel, vectors / roots, functions, turns, precisions.clip(0)[noise.which] * noise.scales[:, None])
 
-    def loadings(self, weighted: np.ndarray) -> np.ndarray:
+    def loadings(self, weighted: np.ndarray, which: np.ndarray) -> np.ndarray:
         """(J, R), of targets (N, J) times their weights."""
-        return np.einsum("jr,jrs->js", weighted.T @ self.functions, self.turns)
+        plain = weighted.T @ self.functions
+        found = plain @ self.turns[0]
+        found[which > 0] = np.einsum("jr,jrs->js", plain[which > 0], self.turns[1:])
+        return found
+
+
+class _Patterns(NamedTuple):
+    """Most columns' noise just follows each state's number of shots. They share pattern 0, and so its algebra."""
+
+    weights: np.ndarray
+    """(N, G)"""
+    which: np.ndarray
+    """(J,)"""
+    scales: np.ndarray
+    """(J,): each column's weights over its pattern's."""
+
+    @classmethod
+    def of(cls, weights: np.ndarray, teaching: np.ndarray) -> "_Patterns":
+        shapes = weights / weights.mean(0).clip(1e-300)
+        common = np.median(shapes[:, teaching], 1, keepdims=True)
+        misfits = np.abs(np.log((shapes + 1e-9) / (common + 1e-9)))
+        is_own = (misfits.max(0) > 2.5 * _ALIKE) | (misfits.mean(0) > _ALIKE)
+        scales = np.where(is_own, 1, weights.mean(0) / common.mean().clip(1e-300))
+        return cls(np.hstack([common, weights[:, is_own]]), is_own.cumsum() * is_own, scales)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,10 +95,15 @@ class Processes:
     """Variances (N, J); infinite where no shot tells."""
     kernels: Sequence[Kernel]
     half_ranges: np.ndarray
+    pool: Pool
+
+    @cached_property
+    def patterns(self) -> _Patterns:
+        return _Patterns.of(1 / self.noise, self.pool.teaching)
 
     @cached_property
     def weights(self) -> np.ndarray:
-        return 1 / self.noise
+        return self.patterns.weights[:, self.patterns.which] * self.patterns.scales
 
     @cached_property
     def typical_noise(self) -> np.ndarray:
@@ -90,12 +119,12 @@ class Processes:
 
     @cached_property
     def modes(self) -> list[_Modes]:
-        return [_Modes.of(kernel, self.conditions, self.weights) for kernel in self.kernels]
+        return [_Modes.of(kernel, self.conditions, self.patterns) for kernel in self.kernels]
 
-    def fit(self, targets: np.ndarray, pool: Pool, *, smooth_tilt: float, scatter_tilt: float) -> "Fit":
+    def fit(self, targets: np.ndarray, *, smooth_tilt: float, scatter_tilt: float) -> "Fit":
         """To values (N, J) that are 0 on average beforehand. The tilts are those of `pooled_prior`."""
-        targets = np.where(self.weights > 0, targets, 0)
-        loadings = [modes.loadings(targets * self.weights) for modes in self.modes]
+        targets, pool = np.where(self.weights > 0, targets, 0), self.pool
+        loadings = [modes.loadings(targets * self.weights, self.patterns.which) for modes in self.modes]
         inflations = 1 + self.amplitudes / self.typical_noise[:, None]
         likelihoods = self._likelihoods(targets, loadings, inflations)
         count, kernels = likelihoods.shape[:2]
@@ -146,15 +175,23 @@ class Fit:
             own = np.flatnonzero(self.chances[:, number].sum(1) > _NEGLIGIBLE)
             functions = modes.kernel(conditions, known.conditions) @ modes.projection
             beyond = (1 - np.square(functions).sum(1)).clip(0)  # the part of the kernel that the modes leave out
-            for some in np.array_split(own, 1 + own.size * functions.size // 2**22):
+            is_shared = known.patterns.which[own] == 0
+            alone = np.array_split(own[~is_shared], 1 + (~is_shared).sum() * functions.size // 2**22)
+            for some, is_one in [(own[is_shared], True), *((part, False) for part in alone)]:
                 chances, inflated = self.chances[some, number, None], self.inflated[some, number, None]
-                amplitudes, turned = known.amplitudes[some, :, None], (functions @ modes.turns[some]).mT
+                turned = (functions @ modes.turns[0 if is_one else known.patterns.which[some]]).mT
+                amplitudes = known.amplitudes[some, :, None]
                 variances = amplitudes / (1 + amplitudes * modes.precisions[some, None])
-                means = (variances * self.loadings[number][some, None]) @ turned
+                means = _times(variances * self.loadings[number][some, None], turned)
                 mean[some] += (chances @ means)[:, 0]
-                second_moment[some] += (chances @ means**2 + (inflated @ variances) @ turned**2)[:, 0]
+                second_moment[some] += (chances @ means**2 + _times(inflated @ variances, turned**2))[:, 0]
                 second_moment[some] += (inflated @ amplitudes)[:, 0] * beyond
         return Smoothed(mean.T, (second_moment - mean**2).clip(0).T, np.broadcast_to(self.scatter, mean.T.shape))
+
+
+def _times(rows: np.ndarray, matrices: np.ndarray) -> np.ndarray:
+    """(J, K, R) times each column's matrix (J, R, Q), or in one product times the one that they share (R, Q)."""
+    return rows @ matrices if matrices.ndim == 3 else np.tensordot(rows, matrices, 1)
 
 
 def _favourites(likelihoods: np.ndarray) -> np.ndarray:

@@ -84,11 +84,11 @@ class SweptStates(Checker):
 
     @cached_property
     def _correction(self) -> Fit:
-        return self._along.fit(self._known.residual, self._pool, smooth_tilt=-0.5, scatter_tilt=-2)
+        return self._along.fit(self._known.residual, smooth_tilt=-0.5, scatter_tilt=-2)
 
     @cached_property
     def _shots_fit(self) -> Fit:
-        return self._along.fit(self._known.shots.value - self._mean[0], self._pool, smooth_tilt=0, scatter_tilt=-2)
+        return self._along.fit(self._known.shots.value - self._mean[0], smooth_tilt=0, scatter_tilt=-2)
 
     @cached_property
     def _mean(self) -> tuple[np.ndarray, np.ndarray]:

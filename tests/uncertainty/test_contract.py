@@ -11,6 +11,7 @@ from benchmarks.hostile.dense import Case, chain, graph_state, measure, product,
 from benchmarks.hostile.scoring import case_of, outcome, trained
 from qdist.shadows.kept import KeptShots
 from qdist.training.runs import RecordRun
+from qdist.uncertainty import blocks
 
 BLIND = {"model": "tests.own:Blind", "settings": {"train.steps": 1}}
 SAMPLED = {"model": "tests.own:Independent", "settings": {"train.steps": 1}}
@@ -60,6 +61,15 @@ def test_a_value_does_not_depend_on_what_else_is_asked_for(gapped):
     beside = gapped[1].predict({"angle": [1, 0.2, 0.5]}, observables=["Z0", "X0 X1"], subsystems="0")
     for name in ("observables", "observables_error"):
         np.testing.assert_allclose(beside[name][1:, 1:], alone[name], rtol=1e-9)
+
+
+def test_blocks_of_values_and_of_conditions_give_what_one_block_does(gapped, monkeypatch):
+    asked = {"conditions": {"angle": [0.3, 0.5, 0.1, 0, 2.7]}, "observables": ["Z0", "X0 X1", "Y1"], "densities": "0"}
+    whole = gapped[1].predict(**asked)
+    monkeypatch.setattr(blocks, "_FEWEST_COLUMNS", 4)
+    monkeypatch.setattr(blocks, "_VALUES_AT_ONCE", 8)
+    for name, array in gapped[1].predict(**asked).items():
+        np.testing.assert_allclose(array, whole[name], atol=1e-9)
 
 
 def test_bars_grow_into_a_gap_until_no_shot_speaks(gapped):
@@ -124,6 +134,13 @@ def test_an_error_that_all_states_share_is_corrected_at_a_new_one():
     errors = np.abs(found["observables"][0] - [1, np.cos(fields[-1].sum())])
     assert found["observables_checked"].all() and (errors < 3 * found["observables_error"][0]).all()
     assert found["observables_error"][0, 0] < 0.03 < 0.1 < found["observables_error"][0, 1]
+
+
+@pytest.mark.parametrize("options", [BLIND, SAMPLED], ids=["read out", "sampled"])
+def test_a_sweep_with_a_condition_for_each_shot_uses_them_all(options):
+    angles = np.random.default_rng(0).uniform(0, 3, 2000)
+    found = blind_run(map(cat, angles), 1, {"angle": angles}, options)[1].predict({"angle": [1]}, observables="Z0")
+    assert abs(found["observables"] - np.cos(2)) < 3 * found["observables_error"] < 0.45
 
 
 def test_with_three_states_only_those_are_checked():

@@ -44,4 +44,6 @@ def test_a_corner_that_two_swept_conditions_never_visit_is_new():
 def test_couplings_that_move_together_are_one_direction():
     rng = np.random.default_rng(0)
     assert directions(np.outer(rng.uniform(size=9), np.arange(20)) + 1) == 1
+    line = np.outer(np.linspace(0, 1, 9), [1, 2, 3])
+    assert Sweep(line).novelty(np.array([[0.3, 0.6, 0.9], [0.3, 0.5, 0.9]])).tolist() == [0, 1]
     assert directions(rng.uniform(size=(4, 20))) == 20
