@@ -122,6 +122,11 @@ class Checker(ABC):
         of_kind = usual_spread(own, self._usual_noise, self._pool, self._stands_out * self.of_its_kind**2)
         return own + self.of_its_kind * (of_kind - own)
 
+    @cached_property
+    def _held_out_scale(self) -> float:
+        held, own = self.evidence.held_out, self.teaching & self.traits.is_unbiased
+        return fit_spread_scale(held.residual[:, own], held.noise[:, own], self._steady(held.model)[:, own])
+
     def _processes(self, known: Comparison, kernels: list[Kernel], added: np.ndarray | float = 0) -> Processes:
         # A biased estimate gains little from many states.
         noise = known.noise * np.where(self.traits.is_unbiased, 1, max(1, len(known.conditions) / 4))
@@ -161,11 +166,9 @@ class FewStates(Checker):
 class ScatteredStates(Checker):
     """Conditions of many values each, where no state has a near neighbour, and a new one is like those held out."""
 
-    @cached_property
+    @property
     def scale(self) -> float:
-        held, own = self.evidence.held_out, self.teaching & self.traits.is_unbiased
-        scale = fit_spread_scale(held.residual[:, own], held.noise[:, own], self._steady(held.model)[:, own])
-        return scale if self._is_ensemble else max(scale, 1)
+        return self._held_out_scale if self._is_ensemble else max(self._held_out_scale, 1)
 
     def _steady(self, opinion: Opinion) -> np.ndarray:
         """In place of a spread: a single model errs most on what varies most, and where it says something unusual."""

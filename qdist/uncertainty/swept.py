@@ -50,7 +50,9 @@ class SweptStates(Checker):
         misfit = 2 * self.sweep.near(conditions, self._smoothed_away)[0]
         found = Disagreement(Smoothed(corrected.value, variance, own), alone.value, alone.variance, 0 * own, misfit)
         value, variance = settled(found, mostly_none(_BLIND), self.traits.half_range)
-        return Smoothed(value, variance + self._drifting * alone.variance, common + hidden / 2)
+        # Members that differ widely hint at a feature here which the shots alone are too few to show.
+        hinted = 0.4 * (corrected.variance / alone.variance.clip(1e-30) / 8 - 1).clip(0, 1)
+        return Smoothed(value, variance + (self._drifting + hinted) * alone.variance, common + hidden / 2)
 
     def _comparable_precision(self, conditions: np.ndarray) -> np.ndarray:
         nearest = self.sweep.nearest(conditions, max(4, len(self.sweep.conditions) // 8))[1]
@@ -68,7 +70,11 @@ class SweptStates(Checker):
     def _model_variance(self, conditions: np.ndarray, opinion: Opinion, of_shots: np.ndarray) -> np.ndarray:
         """The folds show how much the model changes near here when a condition is left out."""
         if not self.is_cross_validated:
-            return self._own_variance(opinion)
+            own, reach = self._own_variance(opinion), self.sweep.near(conditions, self._known.noise[:, :1])[1]
+            # The held-out conditions show how much worse an ensemble does a whole spacing from its shots.
+            return own + self._is_ensemble * reach * (
+                max(self._held_out_scale - 1, 0) * own + self._held_out_fit.scatter
+            )
         near, reach = self.sweep.near(conditions, self._changes)
         change = 0.75 * near + 0.25 * self._changes.mean(0)
         jackknifed = np.minimum(1.4 * change + 0.05 * of_shots, of_shots)
