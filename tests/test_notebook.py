@@ -109,7 +109,8 @@ def test_a_prediction_loads_each_model_once(name, monkeypatch):
 def test_the_error_that_training_stored_is_the_one_that_would_be_fitted(bell, tmp_path):
     saved = bell.save(tmp_path / "run")
     stored = saved.predict({"angle": [0.3]})
-    (saved.path / "evidence.npz").unlink()
+    assert (saved.path / "evidence.npz").exists()
+    (saved.path / "evidence.npz").write_bytes(b"damaged")
     np.testing.assert_allclose(saved.predict({"angle": [0.3]})["correlation_error"], stored["correlation_error"])
 
 

@@ -82,3 +82,12 @@ def test_a_checkpoint_resumes(tmp_path):
     before = Run.open(shutil.copytree(FOLDER / "ising-rnn", tmp_path / "run")).metrics
     run = qdist.train(FOLDER / "ising", model="rnn", out=tmp_path / "run", settings=settings | {"train.steps": 32})
     assert (run.metrics[: len(before)], run.metrics[-1]["step"]) == (before, 32)
+
+
+def test_version_2_keeps_a_runs_fringes_and_shots():
+    run = Run.open(FOLDER.with_name("v2") / "fringe-born")
+    expected = json.loads((run.path.parent / "expected.json").read_text())["fringe"]
+    assert run.state({"t": 0.2}).to_dense()[0, 0].real == pytest.approx(expected, abs=1e-4)
+    assert [len(records) for records in RecordRun.open(run).shots.records] == [60] * 24
+    found = run.predict({"t": [0.2]})
+    assert abs(found["one_site"] - np.cos(0.4 * np.pi)) < 3 * found["one_site_error"] < 0.4

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.metadata import version
 
 import numpy as np
 
@@ -114,7 +115,7 @@ class Audit:
 
     @property
     def _stamp(self) -> str:
-        return f"{self.run.weights_sha256}, {sum(map(len, self.run.shots.records))} shots"
+        return f"{version('qdist')}, {self.run.weights_sha256}, {sum(map(len, self.run.shots.records))} shots"
 
     def _gathered(self, columns: Columns) -> Evidence:
         shots, held_out = self.compared, self.held_out(columns)

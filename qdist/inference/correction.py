@@ -1,6 +1,5 @@
 """A model's own values, as the shots of its run leave them."""
 
-from dataclasses import replace
 
 import numpy as np
 
@@ -32,9 +31,10 @@ def checked(
         of_pairs = audit.checker(Columns(trained, Properties()))
         found = at_another_length(of_pairs, trained.sites, columns.space.sites, traits, opinion)
     found = widened(found, opinion.value, novelty, traits.half_range)
-    value = np.where(np.isnan(own.value), np.nan, found.value.clip(traits.low, traits.high))
-    error, spread = np.sqrt(found.variance), np.sqrt(found.spread)
-    return replace(own, value=value, error=error, spread=spread, checked=found.is_checked)
+    value = np.where(np.isnan(own.value), np.nan, columns.physical(found.value))
+    error = np.sqrt(found.variance)
+    sampling = None if own.sampling_error is None else np.minimum(own.sampling_error, error)
+    return Estimate(value, error, sampling, np.sqrt(found.spread), found.is_checked)
 
 
 def _at_its_own_length(

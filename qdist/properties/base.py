@@ -53,6 +53,10 @@ class Property(ABC):
     def of_state(self, state: State) -> Any:
         """Its exact value, or values."""
 
+    def normalised(self, values: np.ndarray) -> np.ndarray:
+        """Its values (N, labels), with any sum that they must have."""
+        return values
+
     def also_as(self, values: np.ndarray) -> dict[str, np.ndarray]:
         """Other shapes in which a result gives its values (N, labels), and their errors."""
         return {}

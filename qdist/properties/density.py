@@ -47,6 +47,10 @@ class Density(LocalProperty):
     def of_state(self, state: State) -> np.ndarray:
         return self._weights() @ state.pauli_values(self.sites).ravel()
 
+    def normalised(self, values: np.ndarray) -> np.ndarray:
+        is_diagonal = self.bounds[1] == 1
+        return np.where(is_diagonal, values / values[:, is_diagonal].sum(1, keepdims=True).clip(1e-12), values)
+
     def also_as(self, values: np.ndarray) -> dict[str, np.ndarray]:
         size, name = 2 ** len(self.sites), "_".join(map(str, ["density", *self.sites]))
         if values.dtype == bool:

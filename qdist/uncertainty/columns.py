@@ -79,6 +79,14 @@ class Columns:
         places = np.split(np.arange(stops[-1]), stops[:-1])
         return {name: flat[:, own] for name, own in zip(self.properties.by_name, places, strict=True)}
 
+    def physical(self, values: np.ndarray) -> np.ndarray:
+        """Values (N, J) that were corrected one by one, in their ranges and with any sum that they must have."""
+        values, start = values.clip(self.traits.low, self.traits.high), 0
+        for item in self._named:
+            own, start = slice(start, start + len(item.labels)), start + len(item.labels)
+            values[:, own] = item.normalised(values[:, own])
+        return values
+
     def label(self, column: int) -> str:
         if not self.properties.all_pairs:
             item, label = [pair for name in self.properties.by_name for pair in self.properties.columns(name)][column]

@@ -1,5 +1,6 @@
 """A model's values beside the shots', at the measured conditions that show how far it can be trusted."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qdist.errors import QdistError
 from qdist.files import read_arrays, write_arrays
 from qdist.schema.estimate import Estimate
 
@@ -112,7 +114,9 @@ class Evidence:
     @classmethod
     def load(cls, path: Path, stamp: str) -> "Evidence | None":
         """If it is there, and was saved with this `stamp`."""
-        arrays = read_arrays(path) if path.exists() else {}
+        arrays = {}
+        with suppress(QdistError, OSError):  # it is only kept to save time
+            arrays = read_arrays(path)
         if arrays.get("stamp") != stamp:
             return None
 

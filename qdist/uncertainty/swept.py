@@ -17,10 +17,12 @@ from qdist.uncertainty.neighbours import Sweep
 from qdist.uncertainty.priors import mostly_none
 from qdist.uncertainty.process import Fit, Processes, Smoothed
 
-_BLIND = 0.05
+_BLIND = 0.04
 """The chance beforehand that the model misses something that only the neighbouring shots show."""
 _IGNORANCE = 0.8
 """Of what the shots alone lose with the distance from them, a model loses this much: it has no other source."""
+_LOCAL = 0.1
+"""Of one condition's noise: the least variance with which the shots alone may overrule a model."""
 _CHI_SQUARE_MEDIAN = 0.455
 
 
@@ -45,14 +47,14 @@ class SweptStates(Checker):
         # A model follows a machine's scatter from one condition to the next as it follows noise, and so hides it.
         hidden = alone.scatter - common
         variance = corrected.variance + hidden * np.minimum(corrected.variance / self._along.typical_noise, 1)
+        # The shots may seem very sure of a flat line, but a bump that only the nearest few could show escapes them.
+        local = np.maximum(alone.variance, _LOCAL * self._along.typical_noise)
         # Both answers come from the same shots, so most of what the less sure one has more is an error of its own.
-        own = corrected.scatter - common + opinion.sampling + 3 * (variance - alone.variance / 2).clip(0)
-        misfit = 2 * self.sweep.near(conditions, self._smoothed_away)[0]
+        own = corrected.scatter - common + opinion.sampling + 3 * (variance - local / 2).clip(0)
+        misfit = local - alone.variance + 2 * self.sweep.near(conditions, self._smoothed_away)[0]
         found = Disagreement(Smoothed(corrected.value, variance, own), alone.value, alone.variance, 0 * own, misfit)
         value, variance = settled(found, mostly_none(_BLIND), self.traits.half_range)
-        # Members that differ widely hint at a feature here which the shots alone are too few to show.
-        hinted = 0.4 * (corrected.variance / alone.variance.clip(1e-30) / 8 - 1).clip(0, 1)
-        return Smoothed(value, variance + (self._drifting + hinted) * alone.variance, common + hidden / 2)
+        return Smoothed(value, variance + self._drifting * alone.variance, common + hidden / 2)
 
     def _comparable_precision(self, conditions: np.ndarray) -> np.ndarray:
         nearest = self.sweep.nearest(conditions, max(4, len(self.sweep.conditions) // 8))[1]

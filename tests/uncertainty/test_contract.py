@@ -93,6 +93,8 @@ def test_every_format_says_what_was_checked(gapped, tmp_path):
     rows = [row for row in csv.DictReader((tmp_path / "found.csv").open()) if row["property"] == "observables"]
     assert [row["checked"] for row in rows] == ["True", "False"]
     assert [float(row["spread"]) for row in rows] == pytest.approx(found["observables_spread"].ravel())
+    np.testing.assert_allclose(np.trace(found["density_0"], 0, 1, 2), 1)
+    np.testing.assert_allclose(found["density_0"], found["density_0"].conj().mT, atol=1e-12)
     pairs = gapped[1].predict(asked["conditions"])
     assert pairs["renyi2_checked"].all((1, 2)).tolist() == [True, False]
     assert pairs["renyi2_error"][1] == pytest.approx(np.log(2) * np.array([[0.5, 1], [1, 0.5]]))
