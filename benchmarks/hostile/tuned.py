@@ -1,4 +1,4 @@
-"""The families on whose even seeds the error bars' constants were chosen."""
+"""The families on whose seeds 0, 2 and 4 the error bars' method and constants were chosen."""
 
 import numpy as np
 

@@ -21,6 +21,8 @@ _BLIND = 0.04
 """The chance beforehand that the model misses something that only the neighbouring shots show."""
 _IGNORANCE = 0.8
 """Of what the shots alone lose with the distance from them, a model loses this much: it has no other source."""
+_OF_THE_MEAN = 0.75
+"""Of the variance between members. Their mean errs less than each does, and what it still hides is added apart."""
 _LOCAL = 0.1
 """Of one condition's noise: the least variance with which the shots alone may overrule a model."""
 _CHI_SQUARE_MEDIAN = 0.455
@@ -55,6 +57,9 @@ class SweptStates(Checker):
         found = Disagreement(Smoothed(corrected.value, variance, own), alone.value, alone.variance, 0 * own, misfit)
         value, variance = settled(found, mostly_none(_BLIND), self.traits.half_range)
         return Smoothed(value, variance + self._drifting * alone.variance, common + hidden / 2)
+
+    def _steady(self, opinion: Opinion) -> np.ndarray:
+        return _OF_THE_MEAN * super()._steady(opinion)
 
     def _comparable_precision(self, conditions: np.ndarray) -> np.ndarray:
         nearest = self.sweep.nearest(conditions, max(4, len(self.sweep.conditions) // 8))[1]
