@@ -1,6 +1,5 @@
 """A model's own values, as the shots of its run leave them."""
 
-
 import numpy as np
 
 from qdist.inference.audit import Audit
