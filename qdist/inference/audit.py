@@ -26,8 +26,8 @@ _MOST_SWEPT = 256
 """A longer sweep is reduced to so many states."""
 _MOST_SCATTERED = 96
 """The same of scattered conditions, besides those held out; fewer for a model that must draw samples."""
-_MOST_VALUES = 200_000
-"""Over those conditions. So many show a shared error by their kinds, from fewer states."""
+_MOST_SITES, _MOST_VALUES = 3000, 200_000
+"""Over those conditions. A large system shows a shared error by its many like values, from fewer states."""
 _MOST_VALUES_STORED = 500_000
 
 
@@ -120,7 +120,8 @@ class Audit:
     def _gathered(self, columns: Columns) -> Evidence:
         shots, held_out = self.compared, self.held_out(columns)
         if self.is_scattered:
-            most = min(_MOST_SCATTERED // (1 if self.loaded.reads_out else 4), _MOST_VALUES // len(columns.traits.low))
+            most = min(_MOST_SCATTERED, _MOST_SITES // self.run.space.sites) // (1 if self.loaded.reads_out else 4)
+            most = min(most, _MOST_VALUES // len(columns.traits.low))
             if min(most, len(shots)) <= len(held_out.conditions):
                 return Evidence(held_out, None)
             shots = shots[evenly(len(shots), most)]

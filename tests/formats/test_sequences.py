@@ -21,7 +21,7 @@ STOCKHOLM = "# STOCKHOLM 1.0\n#=GF ID x\n\na ACG\nb UUG\n#=GC SS_cons <.>\n\na U
     [
         ("x.fasta", FASTA.encode()),
         ("x.FA", b"\xef\xbb\xbfSequences of 3 May\r\n\r\n>a\r\nacg\r\nt.a\r\n\r\n>b\r\nUU GR\r\nCA \r\n"),
-        ("x.fasta.gz", gzip.compress(FASTA.encode())),
+        ("x.fasta.gz", gzip.compress(FASTA.encode(), mtime=0)),
         ("x.sto", STOCKHOLM.encode()),
     ],
 )
