@@ -20,16 +20,17 @@ def rows(recipe):
         recipe, seed=7, shots=1, out=home / "unseen", settings={"conditions": {"train": 0, "test": 200}}
     )
     predicted, labels = qdist.predict(run, conditions=unseen.conditions), read_labels(unseen)
-    inside = ~predicted["outside_training_range"]  # the others' bars are widened on purpose
     for name in ("correlation", "renyi2"):
-        errors, bars = pairs(predicted[name] - labels[name]), pairs(predicted[f"{name}_error"])
-        ratios = rms(bars) / rms(errors), rms(bars[inside]) / rms(errors[inside])
-        yield recipe, name, rms(errors), float(np.mean(np.abs(errors) <= 2 * bars)), *ratios, inside.sum()
+        found = predicted.estimates[name].map(pairs)
+        errors = found.value - pairs(labels[name])
+        scores, ratio = np.abs(errors) / found.error, np.median(found.error) / rms(errors)
+        shares = found.checked.mean(), np.mean(scores[found.checked] <= 2), np.mean(scores > 4)
+        yield recipe, name, rms(errors), *(f"{share:.2%}" for share in shares), ratio
 
 
 if __name__ == "__main__":
-    recipes = sys.argv[1:] or ["ising-12", "heisenberg-10", "xy-10"]
+    recipes = sys.argv[1:] or ["ising-12", "heisenberg-10", "heisenberg-100", "xy-10"]
     print_table(
-        ["recipe", "property", "error", "coverage", "bar / error", "inside the training range", "conditions there"],
-        (r for name in recipes for r in rows(name)),
+        ["recipe", "property", "RMS error", "checked", "within 2 bars", "beyond 4", "median bar / RMS error"],
+        (row for name in recipes for row in rows(name)),
     )

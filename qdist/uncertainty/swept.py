@@ -40,8 +40,14 @@ class SweptStates(Checker):
         return found._replace(variance=found.variance + steps * np.sqrt(np.minimum(reach, 1)))
 
     def measured(self, conditions: np.ndarray, opinion: Opinion, shots: Measured) -> Checked:
-        """Drift differs from one condition to the next, so along a sweep it averages out as noise does."""
-        return super().measured(conditions, opinion, shots.with_drift_as_noise())
+        # Drift differs from one condition to the next, so along a sweep it averages out as noise does.
+        shots = shots.with_drift_as_noise()
+        found, steps = super().measured(conditions, opinion, shots), self.sweep.near(conditions, self._steps)[0]
+        # Beside a step the neighbours may be of another state, so an unsure value gives way to its own shots.
+        doubt = np.minimum(steps, 3 * found.variance**2 / shots.noise)
+        pull = doubt / (doubt + shots.noise)
+        variance = found.variance + pull * (np.where(pull > 0, shots.variance, 0) - found.variance)
+        return found._replace(value=found.value + pull * (shots.value - found.value), variance=variance)
 
     def _prior(self, conditions: np.ndarray, opinion: Opinion) -> Smoothed:
         alone, corrected = self._answers(conditions, opinion)
@@ -142,7 +148,7 @@ class SweptStates(Checker):
         It shows as a value that a spline through the others misses by far more than is usual for that column.
         """
         known, spline = self._known, self.sweep.left_out
-        found = self.measured(known.conditions, known.model, known.shots)
+        found = super().measured(known.conditions, known.model, known.shots.with_drift_as_noise())
         squares = (spline @ found.value) ** 2
         usual = np.maximum(6 * np.median(squares, 0) / _CHI_SQUARE_MEDIAN, 1.2 * spline**2 @ found.variance)
         # Where one value clearly steps the state has changed, and any other may step by what it changes there.
