@@ -10,7 +10,7 @@ from benchmarks.hostile.scoring import FAMILIES, UNTUNED, Outcome, case_of, outc
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="*")
-parser.add_argument("--seed", type=int, default=13)
+parser.add_argument("--seed", type=int, default=15)
 parser.add_argument("--model")
 parser.add_argument("--tuned", action="store_true", help="the families that the constants were chosen on")
 given, outcomes = parser.parse_args(), []

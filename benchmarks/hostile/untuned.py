@@ -1,4 +1,4 @@
-"""Families that were written after the method. Their seeds up to 11 showed faults in it, which were then mended."""
+"""Families that were written after the method. Their seeds up to 13 showed faults in it, which were then mended."""
 
 import numpy as np
 

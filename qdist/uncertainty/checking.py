@@ -180,10 +180,17 @@ class ScatteredStates(Checker):
     def _prior(self, conditions: np.ndarray, opinion: Opinion) -> Smoothed:
         offset = self._offset.at(conditions)
         variance = self.scale * self._steady(opinion) + offset.variance
-        scatter = np.maximum(offset.scatter, self._held_out_fit.scatter) * (
-            1 if self._is_ensemble else _UNEVEN[1 * self.traits.is_purity]
-        )
+        scatter = np.maximum(offset.scatter, self._held_out_fit.scatter)
+        if not self._is_ensemble:
+            scatter = np.maximum(scatter * _UNEVEN[1 * self.traits.is_purity], self._unresolved)
         return Smoothed(opinion.value + offset.value, variance, scatter + opinion.sampling)
+
+    @cached_property
+    def _unresolved(self) -> np.ndarray:
+        """(J,): half the standard error of a variance from each kind's held-out values, which luck could hide."""
+        kind = np.unique(self.traits.kinds, return_inverse=True)[1]
+        counts = np.bincount(kind, self.teaching)[kind] * len(self.evidence.held_out.conditions)
+        return np.where(counts > 0, np.nan_to_num(self._usual_noise, posinf=0) / np.sqrt(2 * counts.clip(1)), 0)
 
     @cached_property
     def _offset(self) -> Fit:
