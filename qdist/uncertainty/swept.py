@@ -23,8 +23,8 @@ _IGNORANCE = 0.8
 """Of what the shots alone lose with the distance from them, a model loses this much: it has no other source."""
 _OF_THE_MEAN = 0.75
 """Of the variance between members. Their mean errs less than each does, and what it still hides is added apart."""
-_LOCAL = 0.1
-"""Of one condition's noise: the least variance with which the shots alone may overrule a model."""
+_LOCAL = 10
+"""The shots alone overrule a model no more surely than so many conditions could, or a quarter of a long sweep."""
 _CHI_SQUARE_MEDIAN = 0.455
 
 
@@ -56,7 +56,7 @@ class SweptStates(Checker):
         hidden = alone.scatter - common
         variance = corrected.variance + hidden * np.minimum(corrected.variance / self._along.typical_noise, 1)
         # The shots may seem very sure of a flat line, but a bump that only the nearest few could show escapes them.
-        local = np.maximum(alone.variance, _LOCAL * self._along.typical_noise)
+        local = np.maximum(alone.variance, self._along.typical_noise / max(_LOCAL, len(self.sweep.conditions) / 4))
         # Both answers come from the same shots, so most of what the less sure one has more is an error of its own.
         own = corrected.scatter - common + opinion.sampling + 3 * (variance - local / 2).clip(0)
         misfit = local - alone.variance + 2 * self.sweep.near(conditions, self._smoothed_away)[0]

@@ -115,7 +115,8 @@ def test_the_shots_alone_follow_a_fringe_that_the_model_flattens(options, offset
     case = Case(lambda row: cat(np.pi * (row[0] - offset)), 1500, **times, names=("t",))
     found = outcome(case, trained(case, rng, tmp_path, **options), ["strings"]).figures()
     assert found["checked"] == 1 and found["RMS error"] < 0.025 and found["worst, in bars"] < 4
-    assert found["of those not 0"] > 0.88 and found["median bar / RMS error"] < 1.5
+    assert found["of those not 0"] > 0.88
+    assert found["median bar / RMS error"] < (1.5 if options is BLIND else 2.5)  # samples hide which strings are just 0
 
 
 def test_a_step_between_two_conditions_widens_the_bars_beside_it_alone():

@@ -34,7 +34,8 @@ def test_a_cut_chain_is_unchecked_and_its_bar_holds(tmp_path):
     run = trained(case, rng, tmp_path, settings={"train.steps": 100, "model.members": 4})
     found = run.predict(case.unseen)
     assert found["correlation_checked"][:, 0, 1].tolist() == [False, False] + [True] * 12
-    assert outcome(case, run).figures()["worst, in bars"] < 5
+    found = outcome(case, run)
+    assert (np.abs(found.errors) < 2 * found.bars)[~found.checked].all()
 
 
 def test_a_ferromagnet_declared_su2_gets_an_ansatz_that_holds_it(tmp_path):
