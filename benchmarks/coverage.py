@@ -29,7 +29,7 @@ def rows(recipe):
 
 
 if __name__ == "__main__":
-    recipes = sys.argv[1:] or ["ising-12", "heisenberg-10", "heisenberg-100", "xy-10"]
+    recipes = sys.argv[1:] or ["ising-12", "heisenberg-10"]
     print_table(
         ["recipe", "property", "RMS error", "checked", "within 2 bars", "beyond 4", "median bar / RMS error"],
         (row for name in recipes for row in rows(name)),

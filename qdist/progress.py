@@ -11,7 +11,8 @@ from tqdm import tqdm
 def progress(items: Iterable[Any] | None, title: str, unit: str, *, delay: float = 3, **options: Any) -> Any:
     """A tqdm bar, which shows once the work has taken `delay` seconds."""
     bar: Any = tqdm
-    if "ipykernel" in sys.modules:  # a notebook shows stderr as an error, and keeps every finished bar
+    kernel = sys.modules.get("ipykernel.kernelapp")
+    if kernel and kernel.IPKernelApp.initialized():  # a notebook shows stderr as an error, and keeps every finished bar
         options = {"leave": False, "file": sys.stdout} | options
         if find_spec("ipywidgets"):
             from tqdm.notebook import tqdm as widget
