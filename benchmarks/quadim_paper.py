@@ -22,8 +22,10 @@ from benchmarks.quadim_tables import write_tables
 from qdist.environment import tune_own_process
 from qdist.inference.drawing import sampled_estimates
 from qdist.inference.loaded import DrawSettings, LoadedModel, ModelShots
+from qdist.inference.prediction import Predictor
 from qdist.models.capabilities import Generates, ReadsOut
 from qdist.pool import cluster
+from qdist.properties.asked import Properties
 from qdist.reports.metrics import pairs, rms
 from qdist.schema.estimate import stack
 from qdist.shadows.estimator import ShadowEstimator
@@ -119,7 +121,9 @@ def measure(cell, workers):
         run = qdist.train(dataset, out=folder, model=cell.model, settings=cell.settings)
         found["training_seconds"], model, drawn = run.seconds, run.load_model(), []
         if isinstance(model, ReadsOut):
-            found["predict"] = errors(qdist.predict(run, conditions=conditions).estimates, labels)
+            # The tables compare models, so they leave out what the shots add to each.
+            predictor = Predictor(LoadedModel(RecordRun.open(run)))
+            found["predict"] = errors(predictor.predict(conditions, Properties(), []).uncorrected, labels)
         if isinstance(model, Generates):
             loaded = LoadedModel(RecordRun.open(run), DrawSettings(sampler=cell.sampler))
             source = ModelShots(loaded, conditions, loaded.settings.seed)
