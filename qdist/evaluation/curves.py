@@ -9,7 +9,6 @@ from qdist.properties.asked import Properties
 from qdist.properties.observable import Observable
 from qdist.reports.estimate_plots import Curves
 from qdist.results.estimates import Results
-from qdist.schema.estimate import stack
 from qdist.schema.space import RecordSpace
 from qdist.shadows.estimator import ShadowEstimator
 from qdist.shadows.kept import KeptShots
@@ -40,7 +39,7 @@ def curves_along(
         predicted, own, _ = predictor.predict(points, shown, [min(size, 20_000) for size in samples])
     except QdistError:  # the test shots may have bases that the training shots, or a few samples, have not
         return {}
-    measured = stack(list(map(ShadowEstimator(space, shown, checked=False), shots.records)))
+    measured = shots.estimates(ShadowEstimator(space, shown, checked=False))
     model = Results(own, points, names, shown, "exact")
     return {
         names[column]: [
@@ -56,7 +55,7 @@ def _telling(shots: KeptShots, space: RecordSpace, worst: Finding | None) -> Pro
     """The string that the model gets most wrong, and those that vary most."""
     strings = short_strings(space, 8, 2)
     estimator = ShadowEstimator(space, Properties().beside(strings), checked=False)
-    found = stack(list(map(estimator, shots.records)))[Observable.name]
+    found = shots.estimates(estimator)[Observable.name]
     usable = np.flatnonzero(np.isfinite(found.value).mean(0) > 0.5)
     variation = np.nanvar(found.value[:, usable], 0) / np.nanmean(found.variance[:, usable], 0)
     chosen = [strings[number] for number in usable[np.argsort(-variation, kind="stable")]]

@@ -15,7 +15,7 @@ from qdist.reports.metrics import rms
 from qdist.reports.page import Page
 from qdist.reports.plots import png_of
 from qdist.results.estimates import Results
-from qdist.schema.estimate import Estimate, stack
+from qdist.schema.estimate import Estimate
 from qdist.shadows.estimator import ShadowEstimator
 from qdist.shadows.kept import KeptShots
 from qdist.shards.dataset import RecordDataset
@@ -42,7 +42,7 @@ def with_verdicts(
         if asked.named:
             shots = shots_in(dataset, splits[0], loaded.space, _MOST_STATES)
             predicted = predictor.predict(shots.conditions, asked, [] if loaded.reads_out else [samples]).results
-            estimates = stack(list(map(ShadowEstimator(dataset.space, asked, checked=False), shots.records)))
+            estimates = shots.estimates(ShadowEstimator(dataset.space, asked, checked=False))
             rows = list(zip(predicted.by_label(), replace(predicted, estimates=estimates).by_label(), strict=True))
             findings += [_sentence(name, label, own, theirs) for (label, own), (_, theirs) in rows[:_MOST_SENTENCES]]
             properties[name] = _listed(predicted, [(label, own, theirs) for (label, own), (_, theirs) in rows])

@@ -116,7 +116,7 @@ def measured_along(run: RecordRun, sweep: np.ndarray, properties: Properties) ->
     is_on_line = np.isclose(shots.conditions[:, ~moved], sweep[0, ~moved]).all(1)
     if not len(shots := shots[np.flatnonzero(is_on_line & (np.ptp(shots.conditions[:, moved], 1) == 0))]):
         return None
-    estimates = stack(list(map(ShadowEstimator(run.space, properties), shots.records)))
+    estimates = shots.estimates(ShadowEstimator(run.space, properties))
     return Results(estimates, shots.conditions, run.space.geometry.condition_names, properties, "statistical")
 
 

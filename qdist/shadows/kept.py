@@ -7,8 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from qdist.files import read_arrays, write_arrays
+from qdist.schema.estimate import Estimates, stack
 from qdist.seeds import Stream, stream
 from qdist.shadows.datasets import job_starts
+from qdist.shadows.estimator import ShadowEstimator
 from qdist.shadows.order import numbered
 from qdist.shadows.state_shots import shard_reader, shots_by_state
 from qdist.shards.dataset import RecordDataset
@@ -63,6 +65,10 @@ class KeptShots:
 
     def __getitem__(self, states: np.ndarray) -> "KeptShots":
         return KeptShots(self.conditions[states], [self.records[n] for n in states], [self.jobs[n] for n in states])
+
+    def estimates(self, estimator: ShadowEstimator) -> Estimates:
+        """A row for each state."""
+        return stack([estimator(records) for records in self.records])
 
     def reduced(self, most: int, *, is_line: bool = False) -> "KeptShots":
         """To at `most` so many states. On a line, near neighbours become one; otherwise some are left out."""

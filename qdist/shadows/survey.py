@@ -4,7 +4,6 @@ import numpy as np
 
 from qdist.properties.asked import Properties
 from qdist.properties.observable import Observable
-from qdist.schema.estimate import stack
 from qdist.schema.povm import MISSING
 from qdist.schema.survey import Fringe, Survey
 from qdist.shadows.estimator import ShadowEstimator
@@ -36,7 +35,7 @@ def _fringes(dataset: RecordDataset, most: int) -> tuple[Fringe, ...]:
     estimator = ShadowEstimator(
         space, Properties().beside(short_strings(space, 16, 1)), checked=False, exact_readout=True
     )
-    found = stack([estimator(records) for records in shots.records])[Observable.name]
+    found = shots.estimates(estimator)[Observable.name]
     is_known = np.isfinite(found.value)
     usable = is_known.mean(0) > 0.5
     values, noise = found.value[:, usable], np.sqrt(np.nanmean(found.variance[:, usable], 0))
@@ -92,7 +91,7 @@ def _total_spin(dataset: RecordDataset) -> float | None:
     shots = KeptShots.of(dataset, "train", most_states=int(np.clip(200_000 // sites**2, 2, 64)), most_tokens=_TOKENS)
     estimator = ShadowEstimator(space, checked=False)
     name = "correlation" if space.povm.basis is None else "two_site"
-    found = stack([estimator(records) for records in shots.records])[name]
+    found = shots.estimates(estimator)[name]
     squares, errors = 0.75 * found.value.sum((1, 2)), 1.5 * np.sqrt(found.variance.sum((1, 2)))
     squares, errors = squares[np.isfinite(squares)], errors[np.isfinite(squares)]
     # A depolarised singlet has some spin too, and the symmetric ansatz learns that channel.

@@ -24,8 +24,8 @@ def measure(shots: KeptShots, columns: Columns, *, with_design: bool = True) -> 
     is_random = bool(properties.local) and space.is_pauli and has_random_settings(shots.records[0])
     estimator = ShadowEstimator(space, properties, checked=False, random_settings=is_random)
     of_shots = replace(estimator, exact_readout=True)
-    table = stack([estimator(records) for records in shots.records])
-    plain = columns.flat(table if estimator.frame.covariance is None else stack(list(map(of_shots, shots.records))))
+    table = shots.estimates(estimator)
+    plain = columns.flat(table if estimator.frame.covariance is None else shots.estimates(of_shots))
     jobs = {
         state: Jobs.of(estimator, [records], starts, len(records))
         for state, (records, starts) in enumerate(zip(shots.records, shots.jobs, strict=True))
