@@ -15,6 +15,7 @@ class Stream(IntEnum):
     NOISE = 5
     SAMPLES = 6
     CALIBRATION = 7
+    SETTINGS = 8
 
 
 def stream(seed: int, purpose: Stream, *index: int) -> np.random.Generator:

@@ -31,6 +31,7 @@ class Finding:
     columns: Columns
     conditions: np.ndarray
     """Of the states that were compared."""
+    is_asked: bool = False
 
     def __str__(self) -> str:
         misfit = self.misfit
@@ -71,14 +72,23 @@ def judge(
     ]
     if not findings:
         return Verdict(None, f"The shots measure nothing that could check {name}.", 1, 0), None
-    looks, worst = sum(finding.misfit.looks for finding in findings), max(findings, key=lambda f: f.misfit.score)
-    if (chance := worst.misfit.chance(looks)) < FALSE_ALARMS:
+    # What was asked for by name has half of the false alarms to itself, however many other looks there are.
+    families = [[f for f in findings if f.is_asked == is_asked] for is_asked in (False, True)]
+    looks, clearest = sum(f.misfit.looks for f in findings), [_clearest(family) for family in families if family]
+    chance, worst = min(clearest, key=lambda pair: (pair[0], -pair[1].misfit.score))
+    if (chance := min(1, chance * len(clearest))) < FALSE_ALARMS:
         return Verdict(False, f"{name} is NOT consistent with the shots: {worst}.", chance, looks), worst
     sentence = (
         f"{name} is consistent with the held-out shots: none of {looks:,} looks finds it clearly off by more than "
         f"{TOLERANCE / 2:.1%} of a value's range."
     )
     return Verdict(True, sentence, chance, looks), worst
+
+
+def _clearest(findings: list[Finding]) -> tuple[float, Finding]:
+    """With the chance that all their looks find as much in a right model."""
+    worst = max(findings, key=lambda finding: finding.misfit.score)
+    return worst.misfit.chance(sum(finding.misfit.looks for finding in findings)), worst
 
 
 def _trials(audit: Audit, loaded: LoadedModel, dataset: RecordDataset) -> Iterator[tuple[LoadedModel, KeptShots]]:
@@ -113,4 +123,4 @@ def _search(
                 raise
             continue  # a regressor, or a user's read-out, need not know long strings
         if misfit := clearest_misfit(compared, columns, chosen_from):
-            yield Finding(misfit, columns, shots.conditions)
+            yield Finding(misfit, columns, shots.conditions, bool(asked.named) and properties is asked)

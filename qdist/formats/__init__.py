@@ -13,6 +13,7 @@ from qdist.storage import STAMP
 FORMATS = {
     "npz": "qdist.formats.npz:Npz",
     "pennylane": "qdist.formats.pennylane:PennyLane",
+    "randommeas": "qdist.formats.randommeas:RandomMeas",
     "counts": "qdist.formats.counts:Counts",
     "qiskit": "qdist.formats.toolkits:Qiskit",
     "mitiq": "qdist.formats.toolkits:Mitiq",

@@ -49,6 +49,8 @@ class Records:
     """(N,): which of several files each came from."""
     is_laid_out: bool = False
     """Whether the file says where each condition lies, so that their names need not."""
+    unitaries: np.ndarray | None = None
+    """(S, L, 2, 2): of shots in local bases, each setting as it was given."""
 
     def jobs_of(self, state: int) -> np.ndarray:
         return np.zeros(1, int) if self.jobs is None else self.jobs[state]
@@ -154,6 +156,7 @@ def concatenate(parts: Sequence[Records], paths: Sequence[object]) -> Records:
     # In a file of one row, an index or a relative frequency does not show as one, but it does in the others.
     one_each = [p.columns for p in parts if p.columns and len(p.records) > 1]
     kept = [name for name in columns.columns if name not in unread or any(name in own.columns for own in one_each)]
+    known = [part.unitaries for part in parts if part.unitaries is not None]
     return Records(
         space,
         [records for part in parts for records in part.records],
@@ -168,6 +171,7 @@ def concatenate(parts: Sequence[Records], paths: Sequence[object]) -> Records:
         pools=parts[0].pools,
         files=np.repeat(np.arange(len(parts)), sizes),
         is_laid_out=parts[0].is_laid_out,
+        unitaries=np.concatenate(known) if known else None,
     )
 
 

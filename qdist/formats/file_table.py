@@ -7,6 +7,7 @@ from pathlib import Path
 from qdist.errors import QdistError
 from qdist.formats import files_in
 from qdist.formats.rows import Rows
+from qdist.formats.tables import has_header
 
 
 def files_of(table: Rows, paths: Sequence[Path]) -> list[Path]:
@@ -30,6 +31,13 @@ def files_of(table: Rows, paths: Sequence[Path]) -> list[Path]:
     if unlisted := [file for file in loose if file not in found]:
         raise QdistError(f"{unlisted[0]} has no row in the table of conditions; add one, or leave the file out.")
     return list(found)
+
+
+def own_table(folder: Path) -> Path | None:
+    """The folder's one table with a column 'file' and no shots, if it has such."""
+    tables = [file for file in folder.iterdir() if file.suffix.lower() in (".csv", ".tsv")] if folder.is_dir() else []
+    listings = [table for table in tables if has_header(table, ["file"]) and not has_header(table, ["outcome"])]
+    return listings[0] if len(listings) == 1 else None
 
 
 def _tails(path: str) -> Iterator[str]:

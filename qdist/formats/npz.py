@@ -13,15 +13,18 @@ from qdist.files import read_arrays, write_arrays
 from qdist.formats.base import Format, Hints, Records, pauli_povm, plain_geometry
 from qdist.formats.bookkeeping import sounds_like_bookkeeping
 from qdist.formats.conditions import table_in
+from qdist.formats.randommeas import holds_settings
 from qdist.formats.rows import Rows
 from qdist.formats.spool import Shots, Spooled, bases_in, check_size
 from qdist.formats.stored import open_npz, pieces, shots_shape
+from qdist.formats.unitaries import check_local_size, checked_unitaries
 from qdist.schema.alphabet import Alphabet
 from qdist.schema.conditions import ConditionTable
 from qdist.schema.geometry import Geometry
 from qdist.schema.povm import MISSING, Povm, make_povm
 from qdist.schema.space import RecordSpace
 from qdist.settings import check
+from qdist.shards.local_bases import KnownUnitaries, as_arrays, as_tokens
 from qdist.shards.manifest import LABELS, Origin
 
 _KEYS = {"records", "shots", "povm", "alphabet", "geometry", "symmetries", "readout", "origin", *LABELS}
@@ -32,7 +35,8 @@ class Npz(Format):
     endings = (".npz",)
 
     def recognises(self, path: Path) -> bool:
-        return super().recognises(path) and "bits" not in map(str.lower, read_arrays(path, names_only=True))
+        names = set(map(str.lower, read_arrays(path, names_only=True))) if super().recognises(path) else {"bits"}
+        return "bits" not in names and not holds_settings(names)
 
     def read(self, path: Path, hints: Hints) -> Records:
         return from_arrays(open_npz(path, {"records"}), hints, path)
@@ -44,11 +48,13 @@ class Npz(Format):
     def arrays(records: Records) -> dict[str, Any]:
         space, shots = records.space, np.array([len(row) for row in records.records])
         tokens = np.full((len(shots), shots.max(), space.sites), MISSING, np.uint8)
+        bases = _bases(records, shots) if space.has_local_bases else {}
         for padded, row in zip(tokens, records.records, strict=True):
-            padded[: len(row)] = row[:]
+            padded[: len(row)] = row[:] % 2 if bases else row[:]
         tests = 0 * shots if records.test_shots is None else records.test_shots
         arrays = {
             "records": tokens,
+            **bases,
             **({"shots": shots} if shots.min() < shots.max() else {}),
             "conditions": records.conditions,
             **records.labels,
@@ -65,6 +71,35 @@ class Npz(Format):
         if jobs:
             arrays["jobs"] = np.array(jobs)
         return arrays
+
+
+def _bases(records: Records, shots: np.ndarray) -> dict[str, np.ndarray]:
+    """Of shots in local bases: the `unitaries` (S, L, 2, 2), and which of those `settings` (N, M) each shot had."""
+    known = None if records.unitaries is None else KnownUnitaries(records.unitaries)
+    arrays = as_arrays(np.concatenate([row[:] for row in records.records]), known)
+    settings = np.zeros((len(shots), shots.max()), np.int64)
+    settings[np.arange(shots.max()) < shots[:, None]] = arrays["settings"]
+    return {"unitaries": arrays["unitaries"], "settings": settings}
+
+
+def _in_local_bases(data: Records, arrays: Mapping[str, Any], path: object) -> Records:
+    """From records that are bits."""
+    if not {"unitaries", "settings"} <= arrays.keys():
+        raise QdistError(f"{path}: shots in local bases need the arrays 'unitaries' and 'settings'; add them.")
+    unitaries, shape = checked_unitaries(arrays["unitaries"], f"{path}: unitaries"), arrays["records"].shape
+    check_local_size(int(np.prod(shape)), path)
+    settings, bits = np.atleast_2d(arrays["settings"]), [own[:] for own in data.records]
+    fits = arrays["settings"].shape == shape[:-1] and settings.dtype.kind in "iu" and unitaries.shape[1] == shape[-1]
+    if not fits or settings.min() < 0 or settings.max() >= len(unitaries) or max(own.max() for own in bits) > 1:
+        raise QdistError(
+            f"{path}: with unitaries of shape (S, {shape[-1]}, 2, 2), records must be 0 or 1, and settings "
+            f"{shape[:-1]} whole numbers from 0 to S − 1."
+        )
+    tokens = [
+        as_tokens({"records": own, "unitaries": unitaries, "settings": numbers[: len(own)]})
+        for own, numbers in zip(bits, settings, strict=True)
+    ]
+    return replace(data, records=tokens, unitaries=unitaries)
 
 
 def from_arrays(arrays: Mapping[str, Any], hints: Hints, path: object) -> Records:
@@ -111,6 +146,9 @@ def from_arrays(arrays: Mapping[str, Any], hints: Hints, path: object) -> Record
         jobs=_jobs(arrays["jobs"], counts, path) if "jobs" in arrays else None,
         is_laid_out="geometry" in arrays and bool(stated),
     )
+    if space.has_local_bases:
+        data, known = _in_local_bases(data, arrays, path), _KEYS | {"unitaries", "settings"}
+        return with_other_arrays(data, arrays, known, hints, path)
     return with_other_arrays(data, arrays, _KEYS, hints, path)
 
 
@@ -181,6 +219,8 @@ def _space(
         vocabulary: Povm | Alphabet
         if "alphabet" in arrays:
             vocabulary = check(Alphabet, json.loads(str(arrays["alphabet"])))
+        elif "unitaries" in arrays:
+            vocabulary = _povm(hints.povm, "haar", shots)
         elif hints.space and not (stated or hints.povm):
             vocabulary = hints.space.vocabulary
         else:

@@ -11,6 +11,7 @@ from qdist.formats.base import Hints, Records, concatenate
 from qdist.formats.counts import from_rows
 from qdist.formats.npz import from_arrays
 from qdist.formats.pennylane import from_shadows
+from qdist.formats.randommeas import from_settings, holds_settings
 from qdist.formats.rows import Rows
 from qdist.formats.toolkits import bare_counts, is_bare, mitiq_rows, qiskit_rows
 
@@ -26,6 +27,8 @@ def from_object(data: Any, name: str | None, hints: Hints) -> tuple[str, Records
         if not rows.name("outcome"):
             raise QdistError("the table has no column 'outcome'; give basis, outcome and count.")
         return "counts", from_rows([rows], hints, _SOURCE)
+    if isinstance(data, Mapping) and holds_settings(data):
+        return "randommeas", from_settings({key.lower(): _array(data[key]) for key in data}, hints, _SOURCE)
     if isinstance(data, Mapping) and {"records", "bits"} & set(data):
         arrays = {key: _array(value) for key, value in data.items()}
         return (

@@ -82,9 +82,9 @@ class Spool:
         weakref.finalize(self, file.close)
         return file
 
-    def keep(self, records: np.ndarray) -> Shots:
-        kept = _Piece(self, self.size, *records.shape)
-        self.size += self.file.write(np.ascontiguousarray(records, np.uint8).tobytes())
+    def keep(self, records: np.ndarray, dtype: type = np.uint8) -> Shots:
+        kept = _Piece(self, self.size, np.dtype(dtype), *records.shape)
+        self.size += self.file.write(np.ascontiguousarray(records, dtype).tobytes())
         self.file.flush()
         return kept
 
@@ -93,6 +93,7 @@ class Spool:
 class _Piece:
     spool: Spool
     offset: int
+    dtype: np.dtype
     shots: int
     sites: int
 
@@ -101,15 +102,16 @@ class _Piece:
 
     def __getitem__(self, rows: slice) -> np.ndarray:
         start, stop, _ = rows.indices(self.shots)
-        content = os.pread(self.spool.file.fileno(), (stop - start) * self.sites, self.offset + start * self.sites)
-        return np.frombuffer(content, np.uint8).reshape(-1, self.sites)
+        size = self.sites * self.dtype.itemsize
+        content = os.pread(self.spool.file.fileno(), (stop - start) * size, self.offset + start * size)
+        return np.frombuffer(content, self.dtype).reshape(-1, self.sites)
 
 
 class Spooled(Joined):
-    def __init__(self, spool: Spool) -> None:
+    def __init__(self, spool: Spool, dtype: type = np.uint8) -> None:
         super().__init__()
-        self.spool = spool
+        self.spool, self.dtype = spool, dtype
 
     def append(self, records: np.ndarray) -> None:
-        self.parts.append(self.spool.keep(records))
+        self.parts.append(self.spool.keep(records, self.dtype))
         self.starts.append(len(self) + len(records))

@@ -60,7 +60,7 @@ def settled(
         # Parts that are not pooled afterwards are states already, whatever the columns say.
         fixed = np.zeros(len(data.records)) if data.pools else np.arange(len(data.records))
         apart, files = codes_of(fixed, *data.conditions.T), data.files if by_file else None
-        names = JobColumns(rows, data.records, data.space.is_pauli, apart, stated, files).conditions()
+        names = JobColumns(rows, data.records, data.space.has_bits, apart, stated, files).conditions()
     else:
         names = []
     unread = [*data.unread, *(name for name in rows.columns if name not in names and any(rows[name]))]

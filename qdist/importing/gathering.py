@@ -11,7 +11,7 @@ from qdist.errors import QdistError
 from qdist.formats import format_named, read_files, recognise, unfolded
 from qdist.formats.base import Format, Hints, Records
 from qdist.formats.conditions import as_given, source_of, table_in
-from qdist.formats.file_table import files_of
+from qdist.formats.file_table import files_of, own_table
 from qdist.formats.objects import from_object
 from qdist.formats.rows import Rows
 from qdist.formats.states import only_conditions, pooled, settled, with_columns, with_conditions
@@ -23,6 +23,9 @@ def gather(
     given: Any, files: list[Path], name: str | None, conditions: Any, chosen: ImportSettings, hints: Hints
 ) -> tuple[str, Records]:
     """The format and the states of these `files` or, if there are none, of the Python object that was `given`."""
+    if len(files) == 1 and conditions is None and (own := own_table(files[0])):
+        name, data = _read(files, name, own, chosen, replace(hints, has_table=True))
+        return name, replace(data, notes=(f"read the files that {own.name} lists, with its conditions", *data.notes))
     if files:
         return _read(files, name, conditions, chosen, hints)
     name, data = from_object(given, name, hints)

@@ -3,8 +3,6 @@
 import hashlib
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import reduce
-from operator import add
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +24,7 @@ from qdist.schema.povm import MISSING
 from qdist.schema.space import RecordSpace
 from qdist.settings import check, stated
 from qdist.shards.dataset import Dataset
+from qdist.shards.local_bases import KnownUnitaries, as_arrays
 from qdist.shards.manifest import Block, Shard
 from qdist.shards.writer import ShardPlan, plan_shards, write_dataset, write_shard
 from qdist.storage import is_remote
@@ -86,8 +85,7 @@ def _check_symmetries(data: Records) -> None:
     from qdist.shadows.symmetry_check import check_symmetries, symmetry_estimator  # it brings Numba
 
     if estimator := symmetry_estimator(data.space):
-        tallies = (reduce(add, map(estimator.tally, chunks(shots))) for shots in data.records)
-        check_symmetries(estimator, enumerate(tallies))
+        check_symmetries(estimator, map(chunks, data.records))
 
 
 def _write(data: Records, out: PathLike, recipe: dict[str, Any]) -> Dataset:
@@ -98,9 +96,12 @@ def _write(data: Records, out: PathLike, recipe: dict[str, Any]) -> Dataset:
     jobs = thinned([data.jobs_of(state) for state in range(len(shots))])
     folder = OutputFolder.checked(out, {"command": "import", **recipe, "data_sha256": fingerprint})
 
-    def draw(block: Block) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    known = None if data.unitaries is None else KnownUnitaries(data.unitaries)
+
+    def draw(block: Block) -> tuple[np.ndarray | dict[str, np.ndarray], dict[str, np.ndarray]]:
         records = data.records[block.condition][block.start : block.start + block.shots]
-        return records, {label: values[block.condition] for label, values in data.labels.items()}
+        labels = {label: values[block.condition] for label, values in data.labels.items()}
+        return as_arrays(records, known) if known else records, labels
 
     def write(missing: list[ShardPlan]) -> Iterator[Shard]:
         for plan in progress(missing, "import", "shard", delay=2):

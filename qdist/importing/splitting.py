@@ -23,7 +23,7 @@ def split_conditions(data: Records, fraction: float, interleaved: bool) -> Recor
 
 
 def split_shots(data: Records, fraction: float, seed: int, spool: Spool) -> Records:
-    """One state's shots, split at random. Copies of a sequence stay together, as do shots of one Pauli setting."""
+    """One state's shots, split at random. Copies of a sequence stay together, as do shots of one setting."""
     shots, (known, many) = data.records[0], _units(data)
     if many:  # too many to list, and enough for chance to give the fraction
         weights = stream(seed, Stream.SPLIT).integers(1 << 63, size=data.space.sites + 1, dtype=np.uint64) | np.uint64(
@@ -31,7 +31,7 @@ def split_shots(data: Records, fraction: float, seed: int, spool: Spool) -> Reco
         )
     else:
         tested = known[stream(seed, Stream.SPLIT).permutation(len(known))[: _share(fraction, len(known), "settings")]]
-    ordered, trained, job_starts, jobs = Spooled(spool), 0, data.jobs_of(0), []
+    ordered, trained, job_starts, jobs = Spooled(spool, data.space.token_type), 0, data.jobs_of(0), []
     for side in (False, True):
         trained, start, last_job = len(ordered), 0, -1
         for records in chunks(shots):
@@ -47,10 +47,10 @@ def split_shots(data: Records, fraction: float, seed: int, spool: Spool) -> Reco
 
 def _keys(records: np.ndarray, start: int, space: RecordSpace) -> np.ndarray:
     """Bytes for each shot that are equal where shots must stay together."""
-    if not (space.alphabet or space.povm.name == "pauli6"):
+    if not (space.alphabet or space.povm.name in ("pauli6", "local")):
         return (start + np.arange(len(records))).astype(">u8").view("S8")
     rows = np.ascontiguousarray(records if space.alphabet else records // 2)
-    return rows.view(f"S{space.sites}")[:, 0]
+    return rows.view(f"S{space.sites * rows.itemsize}")[:, 0]
 
 
 def _units(data: Records) -> tuple[np.ndarray, bool]:

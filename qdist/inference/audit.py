@@ -98,7 +98,7 @@ class Audit:
         return Comparison(
             self.comparable(shots.conditions),
             Opinion.of(self._opinion(loaded, shots, columns)),
-            measure(shots, columns),
+            measure(shots, columns, state_at=loaded.state_at),
         )
 
     def held_out(self, columns: Columns) -> Comparison:

@@ -58,4 +58,4 @@ def _measured(audit: Audit, checker: Checker, states: np.ndarray, columns: Colum
     shots, known = audit.run.shots[states], checker.evidence.trained
     if known and ((places := matches(audit.comparable(shots.conditions), known.conditions)) >= 0).all():
         return Measured(*(array[places, -len(columns.traits.low) :] for array in known.shots))
-    return measure(shots, columns, with_design=False)
+    return measure(shots, columns, with_design=False, state_at=audit.loaded.state_at)

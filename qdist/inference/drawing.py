@@ -22,7 +22,7 @@ T = TypeVar("T")
 _SMALL_JOB_TOKENS = 2_000_000
 """Fewer than this are drawn sooner than a cluster starts."""
 _KEPT_TOKENS = 1 << 26
-"""A condition's first samples, up to this size, are kept to show how the terms of an observable covary."""
+"""A condition's first samples, up to this size, are kept for what an estimator cannot get from their tally."""
 
 
 def sampled_estimates(
@@ -69,5 +69,5 @@ def work_on_blocks(
 def _tally(estimator: ShadowEstimator, source: ModelShots, block: Block) -> tuple[Tally, np.ndarray]:
     """With the block's records, if they are to be kept."""
     records = source.shots(block.condition, block.start, block.shots)[0]
-    is_kept = estimator.terms.covary and block.start * records.shape[1] < _KEPT_TOKENS
+    is_kept = estimator.needs_shots and block.start * records.shape[1] < _KEPT_TOKENS
     return estimator.tally(records), records if is_kept else records[:0].copy()

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
     from qdist.mps.distribution import Distribution
     from qdist.mps.members import Member
+    from qdist.mps.state import Mps
 
 Item = TypeVar("Item")
 T = TypeVar("T")
@@ -86,6 +87,11 @@ class LoadedModel:
             raise QdistError("templates, orders and conditionals need exact marginals; train with --model born.")
         return self.model.distribution(conditions)
 
+    @property
+    def state_at(self) -> "Callable[[np.ndarray], Mps] | None":
+        """One member's state for a row of conditions, if the model has such."""
+        return (lambda row: self.members(row)[0].noisy_state) if isinstance(self.model, HasState) else None
+
     def members(self, conditions: np.ndarray) -> "list[Member]":
         import torch
 
@@ -135,7 +141,7 @@ class ModelShots:
 
         from qdist.devices import has_bfloat16, precision
 
-        loaded, device, space = self.loaded, self.loaded.device, self.loaded.model.space
+        loaded, device, space = self.loaded, self.loaded.device, self.loaded.model.space.as_drawn
         if self.template is not None or self.order:
             return loaded.distribution(row).sample(count, rng, self.template, self.order)
         bfloat16 = has_bfloat16(device) if loaded.settings.bfloat16 is None else loaded.settings.bfloat16

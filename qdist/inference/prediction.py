@@ -20,7 +20,7 @@ from qdist.schema.estimate import Estimates, stack
 from qdist.schema.povm import MISSING
 from qdist.shadows.estimator import ShadowEstimator
 from qdist.shadows.order import has_random_settings
-from qdist.shadows.refusals import require_determined, require_room
+from qdist.shadows.refusals import require_determined, require_room, require_within_reach
 from qdist.training.runs import SHOTS, RecordRun
 from qdist.training.seen import MAX_SETTINGS, Seen
 from qdist.uncertainty.columns import Columns
@@ -60,7 +60,7 @@ class Predictor:
         """It draws each of `sizes` samples. A model with no exact read-out predicts from the last of those."""
         space = self.loaded.space
         require_room(space, properties, len(conditions))
-        estimator, undetermined = ShadowEstimator(space, properties), self.require_answerable(properties)
+        estimator, undetermined = ShadowEstimator(space.as_drawn, properties), self.require_answerable(properties)
         source, by_samples = ModelShots(self.loaded, conditions, self.loaded.settings.seed), {}
         if sizes:
             found = sampled_estimates(source, [sizes] * len(conditions), estimator, self.workers)
@@ -85,7 +85,12 @@ class Predictor:
     def require_answerable(self, properties: Properties) -> dict[str, np.ndarray]:
         """Refuse a named property that the training bases say nothing of. Of all pairs, give the masks of such."""
         estimator = ShadowEstimator(self.loaded.space, properties)
-        return {} if self.is_resized else _undetermined(self.run.seen, estimator)
+        if not self.loaded.reads_out:
+            require_within_reach(self.loaded.space, properties)
+        narrow = properties.without_wide()  # a wide value that no shot can check is marked as such
+        if self.is_resized or narrow.all_pairs != properties.all_pairs:
+            return {}
+        return _undetermined(self.run.seen, replace(estimator, properties=narrow))
 
     def _novelty(self, conditions: np.ndarray) -> np.ndarray:
         """(Q,): from 0, as near to the data as held-out conditions are, to 1, where no shot speaks."""
@@ -129,7 +134,7 @@ def _undetermined(seen: Seen, estimator: ShadowEstimator) -> dict[str, np.ndarra
     if not all_pairs and (len(seen.bases) == MAX_SETTINGS or has_random_settings(shots)):
         # Random settings show a model every long string, if only through its parts.
         estimator = replace(estimator, properties=estimator.properties.site_by_site())
-    estimates = estimator.finish(estimator.tally(np.concatenate([shots, shots])), ())
+    estimates = estimator(np.concatenate([shots, shots]))
     if all_pairs:
         return {name: np.isnan(estimate.value) for name, estimate in estimates.items()}
     require_determined(estimator.properties, estimates, "the training data", "train on shots in those bases")

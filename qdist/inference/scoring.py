@@ -35,6 +35,8 @@ def scored(
     loaded.require_generative()
     if not isinstance(model, HasLikelihood | BoundsLikelihood):
         raise QdistError(f"{name} has no likelihood; score with born or transformer.")
+    if per_site and loaded.space.has_local_bases:
+        raise QdistError("--per-site is for shots of one POVM, and these are in local bases; leave it out.")
     parts: list[dict[str, np.ndarray]] = []
     for condition, records in progress(blocks, "score", "block"):
         row, baseline = conditions[condition], 0.0

@@ -9,8 +9,10 @@ from qdist.errors import QdistError
 from qdist.formats.base import BitOrder
 from qdist.moments.frames import Estimator
 from qdist.mps.quimb_states import from_quimb, is_quimb
+from qdist.mps.state import Mps
 from qdist.outputs import PathLike
 from qdist.properties.asked import Properties
+from qdist.properties.targets import read_state
 from qdist.results.arrays import results_file
 from qdist.results.estimates import ErrorKind, Results
 from qdist.schema.estimate import Estimate
@@ -20,9 +22,10 @@ from qdist.schema.space import RecordSpace
 from qdist.settings import Overrides, Settings, check
 from qdist.shadows.datasets import estimate_dataset
 from qdist.shadows.estimator import ShadowEstimator
-from qdist.shadows.refusals import require_room
+from qdist.shadows.refusals import require_room, require_within_reach
 from qdist.shards.dataset import Dataset, RecordDataset
-from qdist.storage import is_path
+from qdist.storage import is_path, locate
+from qdist.stored import Stored
 
 
 class EstimateSettings(Settings):
@@ -30,6 +33,8 @@ class EstimateSettings(Settings):
     """For Pauli records: average over the shots that match, or invert the channel (the QuaDiM paper's Eq. 9)."""
     median_of_means: int = Field(1, ge=1, le=1000)
     """Into how many groups to divide each state's shots."""
+    assistant: Any = None
+    """A state like the measured one, named as for a fidelity; or a run of one state, which other shots trained."""
 
 
 def estimate(
@@ -66,11 +71,28 @@ def _dataset(given: Any, bit_order: BitOrder | None) -> RecordDataset:
 
 def _of_shots(data: RecordDataset, chosen: EstimateSettings, asked: dict[str, Any]) -> Results:
     properties = Properties.read(data.space.sites, **asked)
-    estimator = ShadowEstimator(data.space, properties, chosen.estimator)
+    estimator = ShadowEstimator(data.space, properties, chosen.estimator, assistant=_assistant(chosen.assistant, data))
+    require_within_reach(data.space, properties)
     require_room(data.space, properties, len(data.conditions))
     estimates, notes = estimate_dataset(data, estimator, chosen.median_of_means)
     kind: ErrorKind = "sampling-only" if data.manifest.origin == "model" else "statistical"
     return Results(estimates, data.conditions, data.space.geometry.condition_names, properties, kind, notes)
+
+
+def _assistant(given: Any, data: RecordDataset) -> Mps | None:
+    if given is None:
+        return None
+    if not (isinstance(given, Stored) or (is_path(given) and locate(given).is_dir())):
+        return read_state(given, tuple(range(data.space.sites)))
+    from qdist.inference.loaded import LoadedModel  # it brings torch
+    from qdist.training.runs import RecordRun
+
+    run = RecordRun.open(given)
+    if run.space.sites != data.space.sites or len(np.unique(run.seen.conditions, axis=0)) > 1:
+        raise QdistError(f"the assistant {run.path} must be a run of one state of {data.space.sites} sites.")
+    if set(run.config.shard_sha256) & {shard.sha256 for shard in data.shards()}:
+        raise QdistError(f"the assistant {run.path} was trained on these shots, which would bias them; use predict.")
+    return LoadedModel(run).members(run.seen.conditions[0])[0].noisy_state
 
 
 def _of_state(given: Any, asked: dict[str, Any]) -> Results:

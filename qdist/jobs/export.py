@@ -1,5 +1,6 @@
 """`qdist export`: a dataset becomes a file."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -61,15 +62,19 @@ def export(
 
 def _records(data: RecordDataset) -> Records:
     shots = data.shots()
-    if len(shots) * shots.max() * data.space.sites > MAX_TOKENS:
+    if len(shots) * shots.max() * data.space.sites * np.dtype(data.space.token_type).itemsize > MAX_TOKENS:
         raise QdistError(
-            f"{data.path} is past the limit of {MAX_TOKENS:,} tokens for one file; read its shards instead."
+            f"{data.path} is past the limit of {MAX_TOKENS >> 30} GB for one file; read its shards instead."
         )
-    records = [np.empty((count, data.space.sites), np.uint8) for count in shots]
+    records = [np.empty((count, data.space.sites), data.space.token_type) for count in shots]
     for block, block_records in data.blocks():
         records[block.condition][block.start : block.start + block.shots] = block_records
     labels, jobs = read_labels(data), [data.jobs(state) for state in range(len(shots))]
-    return Records(data.space, records, data.conditions, labels, data.manifest.origin, data.shots("test"), jobs=jobs)
+    found = Records(data.space, records, data.conditions, labels, data.manifest.origin, data.shots("test"), jobs=jobs)
+    if not data.space.has_local_bases:
+        return found
+    unitaries = [arrays["unitaries"] for shard in data.shards() for _, arrays in data.read_arrays(shard)]
+    return replace(found, unitaries=np.concatenate(unitaries))
 
 
 def _map_arrays(dataset: MapDataset, split: Split | None) -> dict[str, Any]:

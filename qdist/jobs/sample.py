@@ -35,7 +35,7 @@ def sample(
     """Draw `shots` records for each row of `conditions`, on the pool. A `template` such as 'AC??G' is filled in."""
     chosen = check(SampleSettings, settings, stated(shots=shots, seed=seed, template=template))
     loaded, home = LoadedModel(RecordRun.open(run), chosen), Home(out, "samples")
-    trained, space = loaded.run, loaded.space
+    trained, space = loaded.run, loaded.space.as_drawn
     rows = read_conditions(conditions, space.geometry)
     fixed = None if chosen.template is None else space.template(chosen.template)
     loaded.require_generative()  # whatever is refused, is before the folder is made

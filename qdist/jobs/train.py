@@ -4,18 +4,17 @@ import json
 from contextlib import ExitStack, suppress
 
 from qdist.errors import QdistError
-from qdist.extensions import source_hash
 from qdist.inference.audit import Audit
 from qdist.inference.loaded import LoadedModel
-from qdist.outputs import OutputFolder, PathLike
+from qdist.outputs import PathLike
 from qdist.settings import Overrides
-from qdist.shards.dataset import Dataset
+from qdist.shards.dataset import Dataset, RecordDataset
 from qdist.stored import Home
 from qdist.training.fitting import fit, keep_shots, keeps_shots
-from qdist.training.planning import check_ranks, implied_settings, is_finished, planned, require_trainable
+from qdist.training.planning import begun, check_ranks, is_finished, model_in, output_folder, planned, require_trainable
 from qdist.training.ranks import join_world, launched_ranks, start_ranks
 from qdist.training.runs import SHOTS, RecordRun, StoredRun
-from qdist.training.settings import MAY_CHANGE
+from qdist.training.trials import best_of
 
 
 def train(
@@ -30,11 +29,10 @@ def train(
     if out is None and (launched_ranks() or 1) > 1:
         raise QdistError("a launcher's ranks must share one folder; give out=.")
     data, home = Dataset.open(dataset), Home(out, "run")
-    config = planned(data, model, settings)
-    of_its_data = dict.fromkeys(["format_version", "space", "shard_sha256", "fold"], True)
-    identity = {"command": "train", **config.model_dump(mode="json", exclude={**of_its_data, "train": MAY_CHANGE})}
-    identity["model_source_sha256"] = source_hash(config.model_class)
-    folder = OutputFolder.checked(home.path, identity, implied_settings(config.model_class.settings_type))
+    if model is None and model_in(home.path) == "born":  # it goes on, whatever the default is for a new folder
+        model = "born"
+    configs = begun(planned(data, model, settings), home.path)
+    folder = output_folder(config := configs[0], home.path)
     check_ranks(ranks)
     if not folder.holds_another_job() and is_finished(folder, config.train.steps):
         if not launched_ranks() and keeps_shots(data) and not (folder.path / SHOTS).exists():
@@ -42,6 +40,8 @@ def train(
                 keep_shots(data, path)
         return StoredRun.open(folder.path).at(home)
     require_trainable(config, data)
+    if len(configs) > 1:
+        folder = output_folder(config := best_of(configs, RecordDataset.open(data)), home.path)
 
     leads = True
     if (ranks or 1) > 1 and not launched_ranks():

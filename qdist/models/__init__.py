@@ -9,6 +9,7 @@ from qdist.schema.space import RecordSpace
 
 MODELS = {
     "born": "qdist.models.records.born.conditional:ConditionalBorn",
+    "tomography": "qdist.models.records.tomography.model:Tomography",
     "masked-diffusion": "qdist.models.records.masked:MaskedDiffusion",
     "graph": "qdist.models.records.graph:GraphRegressor",
     "rnn": "qdist.models.records.rnn:Rnn",
@@ -25,6 +26,7 @@ MAP_MODELS = {
     "unet": "qdist.models.maps.unet:Unet",
     "extrapolate": "qdist.models.maps.extrapolate:Extrapolate",
 }
+_SMALL_REGISTER = 14
 
 
 def model_class(name: str, space: RecordSpace | MapSpace) -> Any:
@@ -34,8 +36,19 @@ def model_class(name: str, space: RecordSpace | MapSpace) -> Any:
     return look_up("model", name, table, resolve_name("qdist.models.records.base:ModelOfRecords"))
 
 
-def default_model(space: RecordSpace | MapSpace) -> str:
-    """A matrix product state follows a chain; on a wider graph it would need bonds too large."""
+def default_model(space: RecordSpace | MapSpace, states: int, *, is_tuned: bool = False) -> tuple[str, str]:
+    """Its name, and why. `is_tuned` says that settings were given which only a trained network has."""
     if isinstance(space, MapSpace):
-        return "lindblad" if space.hamiltonian else "swin"
-    return "born" if space.geometry.is_chain or space.sites <= 8 or space.alphabet else "masked-diffusion"
+        return ("lindblad", "the Hamiltonian is known") if space.hamiltonian else ("swin", "no Hamiltonian is given")
+    if space.alphabet:
+        return "born", "these are sequences"
+    is_chain, has_all_bases = space.geometry.is_chain, space.povm.basis is None
+    fits_a_chain = is_chain or space.sites <= _SMALL_REGISTER or space.has_local_bases
+    if states == 1 and has_all_bases and fits_a_chain and not is_tuned and "su2" not in space.symmetries:
+        return "tomography", "there is one state"
+    # A matrix product state follows a chain; on a wider graph it would need bonds too large.
+    if is_chain or space.sites <= 8:
+        return "born", "the sites form a chain" if is_chain else "there are few sites"
+    if space.has_local_bases:
+        return "born", "the shots are in local bases"
+    return "masked-diffusion", "the sites form no chain"

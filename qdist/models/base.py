@@ -22,6 +22,11 @@ class Model(nn.Module):
         return {}
 
     @classmethod
+    def varieties(cls, space: Any, given: Overrides) -> dict[str, Overrides]:
+        """Settings between which short trials choose, by a name for the summary. The likeliest comes first."""
+        return {}
+
+    @classmethod
     def training_defaults(cls, space: Any, settings: Any, shots: int) -> Overrides:
         """The `train.*` settings that suit this model on so many training shots. May refuse the space."""
         return {}

@@ -21,6 +21,12 @@ class LearnsByGradient(Protocol):
 
 
 @runtime_checkable
+class FitsShots(Protocol):
+    def fit_shots(self, records: np.ndarray, rng: np.random.Generator) -> None:
+        """To all the training shots (M, L) of one state at once."""
+
+
+@runtime_checkable
 class Generates(Protocol):
     def sample(self, conditions: "Tensor", shots: int, generator: "Generator") -> "Tensor": ...
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from qdist.schema.measurement import Measurement, OnePovm
+from qdist.schema.measurement import Measurement
 
 Estimator = Literal["matching", "inverse"]
 
@@ -67,9 +67,9 @@ def make_frame(measurement: Measurement, estimator: Estimator = "matching", *, e
     """
     components, readout = measurement.ideal_components(), measurement.readout
     sites, tokens = components.shape[:2]
-    povm = measurement.povm if isinstance(measurement, OnePovm) else None
-    matches = bool(povm and povm.is_pauli and (estimator == "matching" or povm.basis is not None))
-    if povm and matches:
+    povm = measurement.povm
+    matches = povm.is_pauli and (estimator == "matching" or povm.basis is not None)
+    if matches:
         values = np.tile(np.sign(np.transpose(povm.components)), (sites, 1, 1))
         weights = np.abs(values)
     else:

@@ -6,11 +6,13 @@ and the left one is the mixture of the first `mixture`. Records are (B, S, L). N
 
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from qdist.mps.sparse_likelihood import SparseTensors, sparse_log_weights
+from qdist.mps.state import Mps
 from qdist.schema.povm import MISSING
 
 _SAVED_NUMBERS = 1 << 26
@@ -18,7 +20,7 @@ _MAX_COMPLETIONS = 8
 
 
 def log_weights(
-    tensors: Tensor | SparseTensors,
+    tensors: Tensor,
     records: Tensor,
     effects: Callable[[], Tensor],
     bras: Tensor | None,
@@ -31,12 +33,7 @@ def log_weights(
     `effects` makes them, as `mixed_log_weights` takes them, and `bras` gives them too where all have rank one.
     States whose tensors are `isometric` from the left share their records (1, S, L).
     """
-    is_complete = not (records == MISSING).any()
-    if isinstance(tensors, SparseTensors):
-        if bras is not None and is_complete and not records.is_cuda:
-            return sparse_log_weights(tensors, bras, records, mixture)
-        tensors = tensors.dense()
-    if bras is not None and is_complete:
+    if bras is not None and not (records == MISSING).any():
         return pure_log_weights(tensors, bras, records, mixture)
     if bras is None or not isometric:
         return mixed_log_weights(tensors, effects(), records.expand(len(tensors), -1, -1), mixture)
@@ -49,6 +46,13 @@ def log_weights(
     if not few.all():
         found[:, ~few] = mixed_log_weights(tensors, effects(), shared[~few].expand(len(tensors), -1, -1), mixture)
     return found
+
+
+def rank_one_log_weights(tensors: Tensor | SparseTensors, bras: Tensor, records: Tensor, mixture: int) -> Tensor:
+    """`pure_log_weights`, also of tensors that are mostly zero."""
+    if isinstance(tensors, SparseTensors) and not records.is_cuda:
+        return sparse_log_weights(tensors, bras, records, mixture)
+    return pure_log_weights(tensors.dense() if isinstance(tensors, SparseTensors) else tensors, bras, records, mixture)
 
 
 def _summed_over_completions(tensors: Tensor, bras: Tensor, records: Tensor, unknown: Tensor, mixture: int) -> Tensor:
@@ -136,6 +140,13 @@ def log_norms(tensors: Tensor, mixture: int = 1) -> Tensor:
     states, sites, _, physical, _ = tensors.shape
     nothing = torch.zeros(states, 1, sites, dtype=torch.long, device=tensors.device)
     return mixed_log_weights(tensors, tensors.new_zeros(1, sites, 0, physical, physical), nothing, mixture)[:, 0]
+
+
+def states_of(tensors: Tensor, bonds: np.ndarray) -> list[Mps]:
+    """Normalised, from so many vectors of each bond (L + 1,)."""
+    arrays = tensors.detach().cpu().numpy()
+    arrays = arrays.astype(np.promote_types(arrays.dtype, float))
+    return [Mps.canonical([t[:a, :, :b] for t, a, b in zip(own, bonds, bonds[1:], strict=False)]) for own in arrays]
 
 
 def _squares(amplitudes: Tensor) -> Tensor:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from qdist.mps.channels import depolarised
 from qdist.mps.state import Mps
 
 
@@ -20,6 +21,11 @@ class Member:
     def is_pure(self) -> bool:
         tensors = self.state.tensors
         return self.kept == 1 and len(tensors[0]) == 1 and all(t.shape[1] == self.physical for t in tensors)
+
+    @property
+    def noisy_state(self) -> Mps:
+        """Of qubits, with the channel in it."""
+        return depolarised(self.state, self.kept)
 
     def density_tensor(self, site: int) -> np.ndarray:
         """(left, right, ket, bra) of ρ as a matrix product operator."""

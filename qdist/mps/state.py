@@ -56,7 +56,7 @@ class Mps:
         if not string:
             return 1.0
         axes, first, last = dict(string), string[0][0], string[-1][0]
-        environment = self._environments[first]
+        environment = self.environments[first]
         for site in range(first, last + 1):
             environment = _transfer(environment, self.tensors[site], axes.get(site, 0))
         return (np.trace(environment) * PHASES[list(axes.values())].prod()).real
@@ -67,7 +67,7 @@ class Mps:
         for cut in cut_strings(observable):
             from_left = self.tensors[cut.first : cut.middle]
             from_right = [tensor.transpose(2, 1, 0) for tensor in self.tensors[cut.middle : cut.stop][::-1]]
-            left = _grown(self._environments[cut.first], from_left, cut.left)
+            left = _grown(self.environments[cut.first], from_left, cut.left)
             right = _grown(np.eye(len(from_right[0])), from_right, cut.right)
             closed = np.einsum("nab,nab->n", left[cut.left.leaves], right[cut.right.leaves])
             values[cut.terms] = (closed * PHASES[cut.axes].prod(1)).real
@@ -76,7 +76,7 @@ class Mps:
     def pauli_values(self, subsystem: Sequence[int]) -> np.ndarray:
         """⟨σ_a σ_b …⟩ for every Pauli string on a few sites (4, …, 4), in the order given."""
         order = sorted(subsystem)
-        environment, phases = self._environments[order[0]], np.array(1)
+        environment, phases = self.environments[order[0]], np.array(1)
         for site in range(order[0], order[-1]):
             axes = range(4) if site in order else [0]
             grown = [_transfer(environment, self.tensors[site], axis) for axis in axes]
@@ -90,8 +90,8 @@ class Mps:
         """⟨σ_a^i σ_b^j⟩ (L, L, 4, 4). For i = j only the entries with an identity are filled."""
         singles = np.empty((self.sites, 4), complex)
         values = np.zeros((self.sites, self.sites, 4, 4), complex)
-        opened = np.zeros((0, 3, *self._environments[0].shape))
-        for j, (tensor, environment) in enumerate(zip(self.tensors, self._environments, strict=True)):
+        opened = np.zeros((0, 3, *self.environments[0].shape))
+        for j, (tensor, environment) in enumerate(zip(self.tensors, self.environments, strict=True)):
             closings = _closings(tensor)
             singles[j] = np.tensordot(environment, closings, ((0, 1), (1, 2)))
             values[:j, j, 1:, 1:] = np.tensordot(opened, closings[1:], ((2, 3), (1, 2)))
@@ -102,7 +102,7 @@ class Mps:
         return (values * np.outer(PHASES, PHASES)).real
 
     @cached_property
-    def _environments(self) -> list[np.ndarray]:
+    def environments(self) -> list[np.ndarray]:
         """The density matrix [ket, bra] of the bond to the left of each site."""
         environments = [np.eye(len(self.tensors[0]))]
         for tensor in self.tensors[:-1]:

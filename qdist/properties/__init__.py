@@ -15,10 +15,10 @@ class Entry(NamedTuple):
 
 PROPERTIES = {
     "observables": Entry("observable", "'X0 Y1 - 0.5 Z2'", "a sum of Pauli strings", "observable:Observable", True),
-    "subsystems": Entry("subsystem", "0,1,2", "for its Rényi-2 entropy", "entropy:Entropy", True),
+    "subsystems": Entry("subsystem", "0,1,2", "or all: for its Rényi-2 entropy", "entropy:Entropy", True),
     "mutual": Entry("mutual", "0,1:2", "for two subsystems' Rényi-2 mutual information", "entropy:MutualInformation"),
     "negativities": Entry("negativity", "0,1:2", "for two subsystems' negativity", "negativity:Negativity"),
     "densities": Entry("density", "0,1", "for its reduced density matrix", "density:Density"),
-    "fidelities": Entry("fidelity", "STATE", "ghz, w, 010 or V.npy, then @0,1,2", "fidelity:Fidelity"),
+    "fidelities": Entry("fidelity", "STATE", "ghz, w, 010 or V.npy; of some sites with @0,1,2", "fidelity:Fidelity"),
 }
 """By the keyword of `estimate` and `predict`."""

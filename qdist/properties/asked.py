@@ -45,7 +45,7 @@ class Properties:
     def need_only_pairs(self) -> bool:
         """Whether the states of all pairs of sites determine them."""
         strings = (string for operator in self.observables for _, string in operator.terms)
-        return all(len(part) <= 2 for parts in (strings, self.tables) for part in parts)
+        return all(len(part) <= 2 for parts in (strings, (item.sites for item in self.local)) for part in parts)
 
     @cached_property
     def by_name(self) -> dict[str, list[Property]]:
@@ -62,7 +62,7 @@ class Properties:
     @cached_property
     def tables(self) -> tuple[Sites, ...]:
         """The groups of sites whose joint distribution is needed."""
-        return tuple(dict.fromkeys(item.sites for item in self.local))
+        return tuple(dict.fromkeys(item.sites for item in self.local if not item.is_wide))
 
     def columns(self, name: str) -> list[tuple[Property, str]]:
         """What each column of that result is of, and its label."""
@@ -121,6 +121,15 @@ class Properties:
             return [self]
         parts = [self.local[start : start + most] for start in range(0, len(self.local), most)]
         return [Properties(part) for part in (tuple(self.by_name.get(Observable.name, ())), *parts) if part]
+
+    def wide_columns(self, name: str) -> np.ndarray:
+        """Which of that result's are."""
+        if self.all_pairs:
+            return np.array(False)
+        return np.array([item.is_wide for item, _ in self.columns(name)])
+
+    def without_wide(self) -> "Properties":
+        return Properties(tuple(item for item in self.named if not item.is_wide))
 
     def site_by_site(self) -> "Properties":
         """The single-site parts of these properties."""

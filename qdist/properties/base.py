@@ -8,10 +8,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from qdist.errors import QdistError
-from qdist.moments.tables import Moments, Quantity
+from qdist.moments.base import Moments, Quantity
 from qdist.properties.states import State
+from qdist.schema.geometry import MAX_SITES
 
-MAX_SUBSYSTEM = 6
+MAX_COUNTED = 6
+"""Sites whose joint tokens fit in a table, and whose Pauli strings any state can list."""
+MAX_MEASURED = 14
+"""Sites of which shots give an entropy or a fidelity. A matrix product state gives those of any number."""
 Sites = tuple[int, ...]
 
 
@@ -53,6 +57,11 @@ class Property(ABC):
     def of_state(self, state: State) -> Any:
         """Its exact value, or values."""
 
+    @property
+    def is_wide(self) -> bool:
+        """Whether it needs the joint state of more than `MAX_COUNTED` sites."""
+        return False
+
     def normalised(self, values: np.ndarray) -> np.ndarray:
         """Its values (N, labels), with any sum that they must have."""
         return values
@@ -68,9 +77,13 @@ class Property(ABC):
 
 
 class LocalProperty(Property):
-    """A function of the reduced state of a few sites, which their joint token counts determine."""
+    """A function of the reduced state of some sites."""
 
     needs_all_bases: ClassVar[bool] = True
+
+    @property
+    def is_wide(self) -> bool:
+        return len(self.sites) > MAX_COUNTED
 
     @abstractmethod
     def of_moments(self, moments: Moments) -> list[Quantity]:
@@ -86,7 +99,7 @@ class BipartiteProperty(LocalProperty):
     """One of two subsystems, written as 0,1:2."""
 
     parts: tuple[Sites, Sites]
-    most_sites: ClassVar[int] = MAX_SUBSYSTEM
+    most_sites: ClassVar[int] = MAX_SITES
 
     @classmethod
     def read(cls, given: Any, sites: int) -> list[Self]:
@@ -106,15 +119,17 @@ class BipartiteProperty(LocalProperty):
         return [spelt(*self.parts)]
 
 
-def subsystem(item: str | Sequence[int], sites: int, most: int = MAX_SUBSYSTEM) -> Sites:
+def subsystem(item: str | Sequence[int], sites: int, most: int = MAX_SITES) -> Sites:
     words = item.replace(",", " ").split() if isinstance(item, str) else [str(site) for site in np.ravel(item)]
+    if [word.lower() for word in words] == ["all"]:
+        words = list(map(str, range(sites)))
     # 01 could be site 1, or sites 0 and 1.
     if (
         not words
         or not all(word.isdecimal() and word == str(int(word)) for word in words)
         or len(set(words)) < len(words)
     ):
-        raise QdistError(f"the subsystem {item!r} must list different site numbers, as in 0,1,2.")
+        raise QdistError(f"the subsystem {item!r} must list different site numbers, as in 0,1,2, or be all.")
     if len(words) > most:
         raise QdistError(f"the subsystem {item!r:.60} is past the limit of {most} sites; ask for a smaller one.")
     listed = tuple(map(int, words))

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from qdist.moments.tables import Moments, Quantity
+from qdist.moments.base import Moments, Quantity
 from qdist.properties.base import LocalProperty, Sites, spelt, subsystem
 from qdist.properties.states import State
 from qdist.schema.pauli import PAULI

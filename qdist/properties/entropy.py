@@ -7,10 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from qdist.moments.tables import Moments, Quantity
+from qdist.moments.base import Moments, Quantity
 from qdist.properties.base import BipartiteProperty, LocalProperty, Sites, spelt, subsystem
 from qdist.properties.lists import read_subsystems
-from qdist.properties.states import State
+from qdist.properties.states import State, pauli_chain
 
 
 @dataclass(frozen=True)
@@ -32,10 +32,17 @@ class Entropy(LocalProperty):
     def bounds(self) -> tuple[float, float]:
         return 0, np.log(2) * len(self.sites)
 
+    @property
+    def terms(self) -> list[tuple[int, Sites]]:
+        """The sign and the sites of each entropy in it."""
+        return [(1, self.sites)]
+
     def of_moments(self, moments: Moments) -> list[Quantity]:
         return [renyi2(moments.purity, len(self.sites))]
 
     def of_state(self, state: State) -> float:
+        if self.is_wide:
+            return -np.log(pauli_chain(state, self.sites).purity())
         return -np.log(np.square(state.pauli_values(self.sites)).sum() / 2 ** len(self.sites))
 
 
@@ -57,7 +64,7 @@ class MutualInformation(BipartiteProperty):
     def of_moments(self, moments: Moments) -> list[Quantity]:
         """The three entropies share their shots, so their errors are taken together."""
         value, weights = np.zeros(1), np.zeros(moments.strings.means.shape)
-        for sign, part in self._terms():
+        for sign, part in self.terms:
             within = reduce(np.kron, [np.ones(4) if site in part else np.eye(4)[0] for site in self.sites])
             dimension = 2 ** len(part)
             purity = moments.sum_of_squares(within / dimension)
@@ -66,9 +73,10 @@ class MutualInformation(BipartiteProperty):
         return [moments.sum_of_squares(weights)._replace(value=value)]
 
     def of_state(self, state: State) -> float:
-        return sum(sign * Entropy(part).of_state(state) for sign, part in self._terms())
+        return sum(sign * Entropy(part).of_state(state) for sign, part in self.terms)
 
-    def _terms(self) -> list[tuple[int, Sites]]:
+    @property
+    def terms(self) -> list[tuple[int, Sites]]:
         return [(1, self.parts[0]), (1, self.parts[1]), (-1, self.sites)]
 
 

@@ -7,7 +7,7 @@ from functools import cached_property, reduce
 
 import numpy as np
 
-from qdist.moments.tables import Moments, Quantity
+from qdist.moments.base import Moments, Quantity
 from qdist.properties.base import BipartiteProperty
 from qdist.properties.density import MAX_DENSITY, pauli_matrices
 from qdist.properties.states import State

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from qdist.moments.tables import Moments, Quantity
+from qdist.moments.base import Moments, Quantity
 from qdist.properties.entropy import renyi2
 from qdist.schema import pairs
 from qdist.schema.space import RecordSpace

@@ -8,6 +8,9 @@ from typing import Protocol
 import numpy as np
 
 from qdist.errors import QdistError
+from qdist.mps.channels import depolarised
+from qdist.mps.pauli_chain import PauliChain
+from qdist.mps.state import Mps
 from qdist.schema.pauli import PauliString, PauliSum
 
 
@@ -66,3 +69,17 @@ class Depolarised:
 
     def _damping(self, sites: int) -> np.ndarray:
         return reduce(np.multiply.outer, [np.array([1, self.kept, self.kept, self.kept])] * sites)
+
+
+def pauli_chain(state: State, sites: Sequence[int]) -> PauliChain:
+    """For a property of more sites than `pauli_values` could list the strings of."""
+    kept = 1.0
+    while isinstance(state, Depolarised):
+        kept *= state.kept
+        state = state.state
+    if not isinstance(state, Mps):
+        raise QdistError(
+            f"this model holds no quantum state, so it has no entropy or fidelity of {len(sites)} sites; train with "
+            "--model born or tomography."
+        )
+    return PauliChain(depolarised(state, kept), sorted(sites))

@@ -12,6 +12,7 @@ from qdist.schema.pauli_text import Terms, terms_in
 LETTERS = "IXYZ"
 PAULI = np.array([[[1, 0], [0, 1]], [[0, 1], [1, 0]], [[0, -1j], [1j, 0]], [[1, 0], [0, -1]]])
 
+X, Y, Z = 1, 2, 3
 PauliString = tuple[tuple[int, int], ...]
 """(site, axis) pairs in the order of the sites, with X, Y, Z = 1, 2, 3."""
 

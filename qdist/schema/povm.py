@@ -31,10 +31,11 @@ class Povm(Settings):
     """Effects E_k = Σ_a components[k][a] σ_a, with σ_0 = I.
 
     Shots in a fixed basis keep the Pauli-6 tokens, so that every Pauli record reads alike. `basis` then
-    has a letter for each site, or one for all.
+    has a letter for each site, or one for all. With `local`, each shot names its own axes (`qdist.schema.axes`), and
+    the components are those of Pauli-6, in which a model of such shots draws its samples.
     """
 
-    name: Literal["pauli6", "tetrahedral", "basis", "custom"]
+    name: Literal["pauli6", "tetrahedral", "basis", "custom", "local"]
     components: tuple[tuple[float, float, float, float], ...]
     basis: str | None = None
 
@@ -45,6 +46,10 @@ class Povm(Settings):
     @property
     def is_pauli(self) -> bool:
         return self.name in ("pauli6", "basis")
+
+    @property
+    def is_local(self) -> bool:
+        return self.name == "local"
 
     def axes(self, sites: int) -> np.ndarray:
         """The fixed basis of each site (L,), with X, Y, Z = 1, 2, 3."""
@@ -63,7 +68,12 @@ class Povm(Settings):
         return np.tensordot(self.site_components(sites), PAULI, 1)
 
     def __str__(self) -> str:
+        if self.is_local:
+            return "local bases"
         return f"fixed basis {self.basis}" if self.basis else self.name
+
+
+LOCAL = Povm(name="local", components=(np.column_stack([np.ones(6), _OCTAHEDRON]) / 6).tolist())
 
 
 def make_povm(description: str | Sequence[Any], sites: int) -> Povm:
@@ -71,10 +81,12 @@ def make_povm(description: str | Sequence[Any], sites: int) -> Povm:
     if not isinstance(description, str):
         return Povm(name="custom", components=_checked_components(description))
     name = description.lower().replace("-", "")
+    if name == "haar":
+        return LOCAL
     if name in POVMS:
         return Povm.model_validate({"name": name, "components": _uniform(POVMS[name])})
     if not name or set(name) - set("xyz"):
-        raise unknown("POVM", description, POVMS, ", a fixed basis such as Z or XZXZ, or a list of effects")
+        raise unknown("POVM", description, [*POVMS, "haar"], ", a fixed basis such as Z or XZXZ, or a list of effects")
     if len(name) not in (1, sites):
         raise QdistError(f"the basis {description!r} has {len(name)} letters; give 1, or {sites}: one a site.")
     basis = name[0] if len(set(name)) == 1 else name

@@ -98,12 +98,16 @@ class Readout(Settings):
 
         Tokens count with their `weights`. A dead qubit's reading is a coin toss.
         """
-        if povm and not povm.is_pauli:
+        if povm and not (povm.is_pauli or povm.is_local):
             wrong = self.flips[:, :1, None]
             return np.where(np.eye(povm.outcomes), 1 - wrong, wrong / (povm.outcomes - 1))
         bits = self.weights()[:, :, None] * self._response()
         bits[self.dead] = 0.5
         return np.kron(np.eye(3), bits)
+
+    def bit_confusion(self) -> np.ndarray:
+        """P(bit read | bit) (L, 2, 2), in any basis."""
+        return self.confusion()[:, :2, :2]
 
     def covariance(self) -> np.ndarray | None:
         """What the calibration leaves uncertain (L, 2, 2, 2); nothing, where the rates are exact.

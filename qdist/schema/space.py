@@ -8,9 +8,10 @@ from pydantic import Field, model_validator
 
 from qdist.errors import QdistError
 from qdist.schema.alphabet import Alphabet
+from qdist.schema.axes import TOKEN
 from qdist.schema.geometry import Geometry
-from qdist.schema.measurement import Measurement, OnePovm
-from qdist.schema.povm import MISSING, Povm
+from qdist.schema.measurement import Measurement
+from qdist.schema.povm import MISSING, Povm, make_povm
 from qdist.schema.readout import Readout
 from qdist.schema.survey import Survey
 from qdist.schema.symmetries import Symmetry
@@ -31,17 +32,26 @@ class RecordSpace(Settings):
     def _is_calibrated_throughout(self) -> Self:
         if not self.readout:
             return self
-        suits = not self.alphabet if self.readout.rates else self.is_pauli
+        suits = not self.alphabet if self.readout.rates else self.has_bits
         if not suits or self.readout.sites != self.sites:
             raise ValueError(
                 f"the calibration is of {self.readout.sites} qubits measured in Pauli bases, and the records of "
                 f"{self.sites} with {self.vocabulary}; give one that fits"
             )
+        if self.has_local_bases and self.readout.is_lossy:
+            raise ValueError(
+                "the calibration shows lost qubits, which shots in local bases cannot hold; drop those rows"
+            )
         return self
 
     @property
     def measurement(self) -> Measurement:
-        return OnePovm(self.povm, self.sites, self.readout)
+        return Measurement(self.as_drawn.povm, self.sites, self.readout)
+
+    @property
+    def as_drawn(self) -> "RecordSpace":
+        """That of a model's samples. A model of shots in local bases is measured in random Pauli bases."""
+        return self.model_copy(update={"vocabulary": make_povm("pauli6", self.sites)}) if self.has_local_bases else self
 
     @property
     def sites(self) -> int:
@@ -67,8 +77,23 @@ class RecordSpace(Settings):
     def is_pauli(self) -> bool:
         return not self.alphabet and self.povm.is_pauli
 
+    @property
+    def has_local_bases(self) -> bool:
+        return not self.alphabet and self.povm.is_local
+
+    @property
+    def has_bits(self) -> bool:
+        """Whether a token is 2·basis + bit."""
+        return self.is_pauli or self.has_local_bases
+
+    @property
+    def token_type(self) -> type[np.integer]:
+        return TOKEN if self.has_local_bases else np.uint8
+
     def template(self, text: str, source: str = "the template") -> np.ndarray:
         """The record (L,) written as its letters or its tokens' digits, with '?' for a missing one."""
+        if self.has_local_bases:
+            raise QdistError(f"{source} cannot name shots in local bases, which have no digits; leave it out.")
         if self.alphabet:
             return self.alphabet.encode([text], self.sites, [source])[0]
         digits = Alphabet(letters="0123456789ABCDEF"[: self.tokens])
@@ -118,6 +143,13 @@ class RecordSpace(Settings):
 
     def comparable(self, conditions: np.ndarray) -> np.ndarray:
         """Conditions (N, p) with the overall scale divided out, where the states do not depend on it."""
-        if "scale" not in self.symmetries or not conditions.size:
+        if not (scaled := self.scaled).any() or not conditions.size:
             return conditions
-        return conditions / np.maximum(np.abs(conditions).mean(-1, keepdims=True), 1e-300)
+        sizes = np.maximum(np.abs(conditions[..., scaled]).mean(-1, keepdims=True), 1e-300)
+        return conditions / np.where(scaled, sizes, 1)
+
+    @property
+    def scaled(self) -> np.ndarray:
+        """(p,): the conditions that can be multiplied by one number with no change of the state."""
+        on_edges = np.array([len(condition.sites) == 2 for condition in self.geometry.conditions], bool)
+        return on_edges & ("coupling-scale" in self.symmetries) | ("scale" in self.symmetries)

@@ -2,6 +2,8 @@
 
 import math
 
+from pydantic import Field
+
 from qdist.settings import Settings
 
 
@@ -21,6 +23,8 @@ class Survey(Settings):
     """Of states declared `su2`, the highest that the shots show, if it is clearly above the lowest possible."""
     has_missing: bool = False
     """Whether those shots have missing tokens. It is looked for only beside such a spin, whose ansatz it slows."""
+    is_axial: bool = Field(False, exclude=True)
+    """Whether they look like those of an XXZ antiferromagnet. It only adds a variety to the trials."""
 
     def notes(self) -> list[str]:
         notes = []

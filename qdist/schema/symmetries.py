@@ -8,11 +8,12 @@ import numpy as np
 
 from qdist.schema.povm import Povm
 
-Symmetry = Literal["su2", "time-reversal", "scale", "relabelling", "noiseless"]
+Symmetry = Literal["su2", "time-reversal", "scale", "coupling-scale", "relabelling", "noiseless"]
 """
 su2: the same rotation of every spin leaves each state as it is.
 time-reversal: so does reversing every spin.
 scale: the state stays when all conditions are multiplied by one positive number.
+coupling-scale: it stays when only those on edges are.
 relabelling: the state follows from the graph and the conditions on it, whatever the sites' numbers.
 noiseless: each state is pure, or an even mixture over a degenerate level, and is measured without error.
 """

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from qdist.errors import QdistError
 from qdist.progress import progress
 from qdist.schema.estimate import Estimates, row_of
 from qdist.seeds import Stream, stream
@@ -51,7 +52,11 @@ def estimate_dataset(
 def _misses_random_settings(table: Estimates, estimator: ShadowEstimator, states: dict[int, StateShots]) -> bool:
     """Whether named entropies lack some of their bases, only because few random settings had many shots each."""
     named = estimator.nonlinear & estimator.properties.by_name.keys()
-    rows = {row for name in named for row in np.argwhere(np.isnan(table[name].value))[:, 0]}
+    rows = {
+        row
+        for name in named
+        for row in np.argwhere(np.isnan(table[name].value) & ~estimator.properties.wide_columns(name))[:, 0]
+    }
     firsts = (next(iter(shots)) for row, shots in enumerate(states.values()) if row in rows)
     is_suitable = bool(rows) and estimator.space.is_pauli
     return is_suitable and all(order.shares_settings(first) and order.has_random_settings(first) for first in firsts)
@@ -70,9 +75,10 @@ def _jackknifed(estimator: ShadowEstimator, states: dict[int, StateShots]) -> It
 def job_starts(dataset: RecordDataset, states: dict[int, StateShots], counts: np.ndarray) -> dict[int, np.ndarray]:
     """The first shots of the jobs of each state that has several, among its `counts` shots.
 
-    Where the dataset knows no jobs, long runs of one setting stand for them.
+    Where the dataset knows no jobs, long runs of one setting stand for them. In local bases the bars come from the
+    scatter between settings already.
     """
-    if dataset.manifest.origin != "measured" or dataset.space.alphabet:
+    if dataset.manifest.origin != "measured" or dataset.space.alphabet or dataset.space.has_local_bases:
         return {}
     found = {}
     # A glance spares shots with a new setting each time a second reading.
@@ -106,6 +112,8 @@ def widen_for_drift(table: Estimates, estimator: ShadowEstimator, jobs: dict[int
 def _take_medians(
     table: Estimates, estimator: ShadowEstimator, dataset: RecordDataset, states: dict[int, StateShots], medians: int
 ) -> None:
+    if dataset.space.has_local_bases:
+        raise QdistError(f"median_of_means={medians} is for shots of one POVM, not in local bases; leave it out.")
     counts = dataset.shots()
     from_counts = str(dataset.manifest.recipe.get("format")).lower().startswith(_FORMATS_OF_COUNTS)
     for condition in progress(states, "median of means", "state"):

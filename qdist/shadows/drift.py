@@ -12,7 +12,7 @@ from operator import add
 
 import numpy as np
 
-from qdist.moments.tables import StringSums
+from qdist.moments.base import StringSums
 from qdist.schema.estimate import Estimate, Estimates
 from qdist.shadows.estimator import ShadowEstimator, Table, joined
 from qdist.shadows.groups import in_groups, pieces_for, student_factor, tally_groups
@@ -151,7 +151,7 @@ def find_drift(estimator: ShadowEstimator, jobs: Jobs, estimates: Estimates) -> 
         tallies = tally_groups(piece, jobs.shots, jobs.grouping)
         of_sites = of_sites or _of_bloch_vectors(piece, list(tallies.values()))
         of_values += [scatter for name, scatter in _scatters(piece, tallies, jobs) if "renyi2" not in name]
-    chances = [np.concatenate([scatter.chances() for scatter in family]) for family in (of_sites, of_values)]
+    chances = [np.concatenate([[], *(scatter.chances() for scatter in family)]) for family in (of_sites, of_values)]
     offsets = np.concatenate([scatter.offset_variance() for scatter in of_sites + of_values])
     clear = offsets[np.concatenate(chances) < FALSE_ALARMS]
     return Evidence(min(1, 2 * min(map(combined_chance, chances))), float(clear.mean()) if len(clear) else 0.0)
@@ -170,8 +170,14 @@ def with_drift(estimator: ShadowEstimator, jobs: Jobs, estimates: Estimates, typ
         scatters = _scatters(piece, tally_groups(piece, jobs.shots, jobs.grouping), jobs)
         errors = ((name, np.sqrt(scatter.added_variance(typical))) for name, scatter in scatters)
         pieces.append(joined({name: Estimate(np.zeros_like(error), error)} for name, error in errors))
-    added = estimator.arranged(pieces)
-    return {name: Estimate(own.value, np.hypot(own.error, added[name].error)) for name, own in estimates.items()}
+    added, widened = estimator.arranged(pieces), {}
+    for name, own in estimates.items():
+        # A wide value is not tallied by job, and is taken to drift as a typical string does.
+        is_wide = estimator.properties.wide_columns(name)
+        extra = np.where(is_wide, np.sqrt(typical / jobs.count), np.zeros(own.error.shape))
+        extra[~is_wide] = added[name].error if name in added else 0
+        widened[name] = Estimate(own.value, np.hypot(own.error, extra))
+    return widened
 
 
 def _telling_pairs(estimates: Estimates) -> np.ndarray:

@@ -2,21 +2,26 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from qdist.errors import QdistError
+from qdist.moments.base import Quantity
 from qdist.moments.frames import Estimator, Frame, make_frame
-from qdist.moments.tables import Moments, Quantity
+from qdist.moments.tables import CountedMoments
+from qdist.mps.state import Mps
 from qdist.properties.asked import Properties
+from qdist.properties.base import MAX_COUNTED, LocalProperty
+from qdist.properties.fidelity import Fidelity
 from qdist.properties.observable import Observable
 from qdist.properties.pairs import PairProperty, pair_properties
 from qdist.schema.estimate import Estimate, Estimates, stack
 from qdist.schema.space import RecordSpace
-from qdist.shadows import refusals
+from qdist.shadows import local_bases, refusals
 from qdist.shadows.counting import all_pairs, site_and_pair_counts, site_counts
+from qdist.shadows.many_sites import ManySites
 from qdist.shadows.observables import Terms
 from qdist.shadows.tally import Tally
 
@@ -33,7 +38,7 @@ class Table(NamedTuple):
     number: int | None
     """None for the single sites."""
     rows: slice
-    moments: Moments
+    moments: CountedMoments
     quantities: list[tuple[str, Quantity]]
 
     def counts(self, tally: Tally) -> np.ndarray:
@@ -55,6 +60,8 @@ class ShadowEstimator:
     """Whether to leave the calibration's uncertainty out of the errors."""
     random_settings: bool = False
     """As `Frame.random_settings`."""
+    assistant: Mps | None = None
+    """As `ManySites.assistant`."""
 
     def __post_init__(self) -> None:
         if not self.checked:
@@ -62,6 +69,8 @@ class ShadowEstimator:
         povm = self.space.povm
         if povm.basis is not None and self.estimator == "inverse":
             raise QdistError(f"estimator=inverse needs uniformly random bases, not the {povm}; leave it out.")
+        if self.estimator == "inverse" and (povm.is_local or any(item.is_wide for item in self.properties.local)):
+            raise QdistError(f"estimator=inverse is for a POVM and up to {MAX_COUNTED} sites; leave it out.")
         refusals.require_measurable(self.space, self.properties, self.frame)
 
     @cached_property
@@ -86,6 +95,11 @@ class ShadowEstimator:
     def terms(self) -> Terms:
         return Terms.of(self.properties.observables)
 
+    @cached_property
+    def needs_shots(self) -> bool:
+        """Whether `finish` reads them."""
+        return self.space.has_local_bases or self.terms.covary or any(map(_may_need_shots, self.properties.local))
+
     @property
     def cells(self) -> int:
         """About how many numbers a tally has."""
@@ -96,6 +110,8 @@ class ShadowEstimator:
 
     def tally(self, records: np.ndarray) -> Tally:
         """The statistics of shots (M, L)."""
+        if self.space.has_local_bases:
+            return Tally(len(records), np.zeros(0), (), ())
         kinds, symbols = self.space.tokens + 1, self._symbols(records)
         if self.properties.all_pairs:
             singles, pairs = site_and_pair_counts(symbols, kinds, self.pairs)
@@ -108,7 +124,7 @@ class ShadowEstimator:
     def finish(self, tally: Tally, shots: Iterable[np.ndarray]) -> Estimates:
         """The properties of one state, each with its standard error.
 
-        `shots` gives the tallied records again, or a random part of them. It is read only for a sum of terms.
+        `shots` gives the tallied records again, or a random part of them. It is read only if it `needs_shots`.
         """
         return self.arranged([self.columns(tally, shots)])
 
@@ -117,13 +133,23 @@ class ShadowEstimator:
 
     def columns(self, tally: Tally, shots: Iterable[np.ndarray]) -> Columns:
         """As `finish`, but flat. With no `shots`, the errors of observables take their terms as independent."""
+        if self.space.has_local_bases:
+            return self._in_local_bases(self._gathered(shots))
         if self.checked and self.estimator == "inverse" and self.space.povm.is_pauli:
             refusals.require_uniform_bases(tally.singles, self.frame)
         if self.checked and self.space.readout and self.space.readout.is_lossy:
             refusals.require_lost_shots(tally.singles, self.space.readout)
         parts = [{Observable.name: self._observables(tally, shots)}] if self.properties.observables else []
-        for table in self.tables(tally):
-            parts += [{name: quantity.estimate} for name, quantity in table.quantities]
+        if self.properties.all_pairs:
+            return joined(
+                {name: quantity.estimate} for table in self.tables(tally) for name, quantity in table.quantities
+            )
+        tables, gathered = self.tables(tally), cache(lambda: self._gathered(shots))
+        for item in self.properties.local:
+            counted = [] if item.is_wide else [quantity.estimate for _, quantity in next(tables).quantities]
+            if not counted or (_may_need_shots(item) and np.isnan(counted[0].value).any()):
+                counted = [gathered().estimate(item)]
+            parts += [{item.name: estimate} for estimate in counted]
         return joined(parts)
 
     def arranged(self, pieces: Sequence[Columns]) -> Estimates:
@@ -150,11 +176,11 @@ class ShadowEstimator:
         return [replace(whole, properties=part) for part in asked.split(most)]
 
     def tables(self, tally: Tally) -> Iterator[Table]:
-        """All that is asked for, but for the observables."""
+        """All that is asked for, but for the observables and what is wide."""
         return self._of_pairs(tally) if self.properties.all_pairs else self._of_subsystems(tally)
 
-    def singles(self, tally: Tally) -> Moments:
-        return Moments.of(tally.singles, self.frame, np.arange(self.space.sites))
+    def singles(self, tally: Tally) -> CountedMoments:
+        return CountedMoments.of(tally.singles, self.frame, np.arange(self.space.sites))
 
     def covariances(self, total: Tally, records: np.ndarray) -> np.ndarray:
         """What these of the `total`'s shots add to each observable's variance, because its terms share them."""
@@ -164,12 +190,27 @@ class ShadowEstimator:
         """⟨σ_a^i σ_b^j⟩ (L, L, 4, 4) from a tally of all pairs; 0 where no shot tells."""
         singles, (i, j) = self.singles(tally).strings.means, self.pairs.T
         paulis = np.einsum("ia,jb->ijab", singles, singles)
-        paulis[i, j] = Moments.of(tally.tables[0], self.frame, self.pairs).strings.means.reshape(-1, 4, 4)
+        paulis[i, j] = CountedMoments.of(tally.tables[0], self.frame, self.pairs).strings.means.reshape(-1, 4, 4)
         paulis[j, i] = paulis[i, j].swapaxes(1, 2)
         return paulis
 
     def require_determined(self, estimates: Estimates) -> None:
         refusals.require_determined(self.properties, estimates)
+
+    def _gathered(self, shots: Iterable[np.ndarray]) -> ManySites:
+        records = np.concatenate([np.zeros((0, self.space.sites), np.uint8), *shots])
+        return ManySites(self.space, records, self.exact_readout, self.assistant)
+
+    def _in_local_bases(self, gathered: ManySites) -> Columns:
+        asked, shots = self.properties, cache(lambda: gathered.shots(range(self.space.sites)))
+        parts = [{item.name: local_bases.of_subsystem(gathered, item)} for item in asked.local]
+        if asked.observables:
+            parts.insert(0, {Observable.name: local_bases.of_observables(shots(), asked.observables)})
+        for size, sets in enumerate([np.arange(self.space.sites)[:, None], self.pairs] if asked.all_pairs else [], 1):
+            for moments in local_bases.of_sets(shots(), sets):
+                items = (item for item in self.of_pairs if size in item.sizes)
+                parts += [{_OF_SITES * (size == 1) + item.name: item.of_moments(moments).estimate} for item in items]
+        return joined(parts)
 
     def _symbols(self, records: np.ndarray) -> np.ndarray:
         """The missing token becomes the last."""
@@ -195,20 +236,25 @@ class ShadowEstimator:
         yield Table(None, slice(None), singles, of_sites)
         for start in range(0, max(1, len(self.pairs)), _PAIRS_AT_ONCE):
             rows = slice(start, start + _PAIRS_AT_ONCE)
-            moments = Moments.of(tally.tables[0][rows], self.frame, self.pairs[rows])
+            moments = CountedMoments.of(tally.tables[0][rows], self.frame, self.pairs[rows])
             quantities = [(item.name, item.of_moments(moments)) for item in self.of_pairs if 2 in item.sizes]
             yield Table(0, rows, moments, quantities)
 
     def _of_subsystems(self, tally: Tally) -> Iterator[Table]:
         numbers = {sites: number for number, sites in enumerate(self.properties.tables)}
-        for item in self.properties.local:
-            moments = Moments.of(tally.tables[numbers[item.sites]], self.frame, item.sites)
+        for item in (item for item in self.properties.local if not item.is_wide):
+            moments = CountedMoments.of(tally.tables[numbers[item.sites]], self.frame, item.sites)
             yield Table(numbers[item.sites], slice(None), moments, [(item.name, q) for q in item.of_moments(moments)])
 
 
 def joined(parts: Iterable[Columns]) -> Columns:
     """End to end, by name."""
     return stack(list(parts), np.concatenate)
+
+
+def _may_need_shots(item: LocalProperty) -> bool:
+    """Where some of a target's strings were not measured, those that were may stand for them."""
+    return item.is_wide or isinstance(item, Fidelity)
 
 
 def _joint_counts(symbols: np.ndarray, sites: tuple[int, ...], kinds: int) -> np.ndarray:

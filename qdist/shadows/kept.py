@@ -39,7 +39,11 @@ class KeptShots:
         chosen = evenly(state.max() + 1, most_states or len(ids))
         ids, state = ids[np.isin(state, chosen)], chosen.searchsorted(state[np.isin(state, chosen)])
         totals = np.bincount(state, counts[ids])
-        shares = np.minimum(1, _most_for_each(totals, most_tokens // dataset.space.sites) / totals)
+        shares = np.minimum(
+            1,
+            _most_for_each(totals, most_tokens // dataset.space.sites // np.dtype(dataset.space.token_type).itemsize)
+            / totals,
+        )
 
         shots = shots_by_state(dataset.shards(split), shard_reader(dataset, split))
         starts = job_starts(dataset, {condition: shots[condition] for condition in ids.tolist()}, counts)
@@ -84,7 +88,7 @@ class KeptShots:
         arrays = {"conditions": self.conditions}
         for name, parts in (("records", self.records), ("jobs", self.jobs)):
             arrays |= {name: np.concatenate(parts), f"{name}_ends": np.cumsum([len(part) for part in parts])}
-        write_arrays(path, arrays)
+        write_arrays(path, arrays, compress=arrays["records"].itemsize > 1)
 
     @classmethod
     def load(cls, path: Path) -> "KeptShots":

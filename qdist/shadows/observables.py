@@ -10,8 +10,8 @@ from itertools import pairwise
 
 import numpy as np
 
+from qdist.moments.base import StringSums
 from qdist.moments.frames import Frame
-from qdist.moments.tables import StringSums
 from qdist.schema.pauli import PauliSum
 from qdist.shadows.matching import add_covariances, add_sums
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
+from qdist.schema.axes import are_random, axes_of_tokens, distinct_settings
 from qdist.schema.povm import MISSING
 
 Shots = Iterable[np.ndarray]
@@ -16,7 +17,6 @@ _FEWEST_IN_WINDOW = 100
 _SHORTEST_JOB = 20
 _ROWS_COMPARED = 4096
 _SITES_COMPARED = 64
-_FEWEST_RANDOM = 20  # settings
 
 
 def numbered(shots: Shots) -> Iterator[tuple[int, np.ndarray]]:
@@ -84,18 +84,9 @@ def shares_settings(records: np.ndarray) -> bool:
 
 def has_random_settings(records: np.ndarray) -> bool:
     """Whether their distinct settings look drawn uniformly, site by site and in pairs, and not chosen for the state."""
-    from scipy.special import chdtrc
-
-    bases = records[:: 1 + len(records) // 2**16, :_SITES_COMPARED] // 2
-    bases = bases[np.unique(_as_bytes(bases), return_index=True)[1]]
-    if len(bases := bases[(bases < 3).all(1)]) < _FEWEST_RANDOM:
-        return False
-    centred = (bases[..., None] == np.arange(3)).reshape(len(bases), -1) - 1 / 3
-    sites, products = bases.shape[1], (centred.T @ centred).reshape(bases.shape[1], 3, -1, 3)
-    singles, pairs = 3 * np.square(centred.sum(0)).sum(), 9 * np.triu(np.square(products).sum((1, 3)), 1).sum()
-    return bool(
-        min(chdtrc(2 * sites, singles / len(bases)), chdtrc(2 * sites * (sites - 1), pairs / len(bases))) > 1e-5
-    )
+    records = records[:: 1 + len(records) // 2**16, :_SITES_COMPARED]
+    records = records[distinct_settings(records)[0]]
+    return are_random(axes_of_tokens(records[(records != MISSING).all(1)]))
 
 
 def has_long_runs(records: np.ndarray) -> bool:
@@ -149,4 +140,4 @@ def _in_two_runs(rows: np.ndarray, runs: np.ndarray) -> bool:
 
 
 def _as_bytes(rows: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(rows).view(f"S{rows.shape[1]}")[:, 0]
+    return np.ascontiguousarray(rows).view(f"S{rows.shape[1] * rows.itemsize}")[:, 0]

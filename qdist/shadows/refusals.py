@@ -5,6 +5,7 @@ import numpy as np
 from qdist.errors import QdistError
 from qdist.moments.frames import Frame
 from qdist.properties.asked import Properties
+from qdist.properties.base import MAX_COUNTED, MAX_MEASURED
 from qdist.schema.estimate import Estimates
 from qdist.schema.pauli import spell
 from qdist.schema.readout import Readout
@@ -35,6 +36,17 @@ def require_measurable(space: RecordSpace, asked: Properties, frame: Frame) -> N
         )
     if any((space.tokens + 1) ** len(sites) > _MAX_TABLE for sites in asked.tables):
         raise QdistError(f"with {space.tokens} outcomes a subsystem may have 5 sites; ask for a smaller one.")
+
+
+def require_within_reach(space: RecordSpace, asked: Properties) -> None:
+    """Of shots, or of a model's samples. A model's state has no such limit."""
+    most = MAX_MEASURED if space.has_bits else MAX_COUNTED
+    for item in asked.local:
+        if len(item.sites) > most:
+            raise QdistError(
+                f"{item.wanted:.70} is of {len(item.sites)} sites, past the limit of {most} for shots in {space.povm}; "
+                "ask for fewer, or train a model that has a state (born, tomography) and use predict."
+            )
 
 
 def _require_alive(asked: Properties, dead: set[int]) -> None:
@@ -68,6 +80,11 @@ def require_determined(
         *row, column = unknown[0]
         where = f" among {among}" * bool(among) + (f" of condition {row[0]}" if row else "")
         item = asked.columns(name)[column][0]
+        if not item.is_linear and len(item.sites) > MAX_COUNTED:
+            raise QdistError(
+                f"{item.wanted} needs 20 or more random settings with many shots each, or far more shots than there "
+                f"are{where}; ask for a smaller subsystem, or train a model that has a state and use predict."
+            )
         if not item.is_linear:
             raise QdistError(
                 f"{item.wanted} needs two shots in each of their bases, and the shots{where} miss a basis; {remedy}, "

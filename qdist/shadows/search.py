@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from qdist.moments.base import StringSums
 from qdist.moments.frames import make_frame
-from qdist.moments.tables import StringSums
 from qdist.schema.pauli import PauliString, PauliSum
 from qdist.schema.space import RecordSpace
 from qdist.shadows.kept import KeptShots, evenly
+from qdist.shadows.local_bases import string_sums
+from qdist.shadows.many_sites import ManySites
 from qdist.shadows.observables import Terms
 from qdist.shadows.probes import axes_of, strings_on
 
@@ -46,7 +48,7 @@ def _candidates(shots: KeptShots, space: RecordSpace, longest: int) -> Iterator[
     for weight in range(1, min(sites, longest, _LONGEST_RUN) + 1):
         if weight > 2 and total < _FEWEST_SHOTS * choices**weight:
             break
-        share = 1 / choices**weight if space.is_pauli else 1
+        share = 1 / choices**weight if space.has_bits else 1
         room = int(min(_MOST_OF_A_WEIGHT, _MOST_PRODUCTS / (weight * total * share))) // choices**weight
         sets = _sets(sites, weight, max(room, sites if weight <= 2 else 0))
         # Near pairs are the strongest, and would crowd out far ones.
@@ -76,12 +78,20 @@ def _whole_settings(shots: KeptShots, axes: list[list[int]]) -> list[PauliString
 
 def _strongest(strings: list[PauliString], shots: KeptShots, space: RecordSpace, most: int) -> list[PauliString]:
     """Those that stand furthest from 0; and a few of the rest, on which a model may claim what is not there."""
-    terms, frame = Terms.of([PauliSum(tuple((1.0, string) for string in strings))]), make_frame(space.measurement)
     scores, counts = np.zeros((2, len(strings)))
-    for records in shots.records:
-        sums = StringSums(*terms.sums(np.minimum(records, np.uint8(space.tokens)), frame)[0])
+    for sums in _sums(strings, shots, space):
         scores += (sums.total**2 - sums.squares) / sums.squares.clip(1e-300)
         counts += sums.shots
     resolved = np.flatnonzero(counts >= _FEWEST_SHOTS)
     strong, rest = np.split(resolved[np.argsort(-scores[resolved], kind="stable")], [most - most // 5])
     return [strings[number] for number in (*strong, *np.sort(rest)[evenly(len(rest), most // 5)])]
+
+
+def _sums(strings: list[PauliString], shots: KeptShots, space: RecordSpace) -> Iterator[StringSums]:
+    """Of each state."""
+    terms, frame = Terms.of([PauliSum(tuple((1.0, string) for string in strings))]), make_frame(space.measurement)
+    for records in shots.records:
+        if space.has_local_bases:
+            yield string_sums(ManySites(space, records).shots(range(space.sites)), strings)
+        else:
+            yield StringSums(*terms.sums(np.minimum(records, np.uint8(space.tokens)), frame)[0])

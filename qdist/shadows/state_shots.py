@@ -81,8 +81,8 @@ def each_state(
     """Each condition with its estimates, in no fixed order. Threads take a shard each."""
     shots, shards = dataset.shots(split).tolist(), dataset.shards(split)
     count = min(usable_threads(), 1 + _PAIRS_AT_ONCE // dataset.space.sites**2)
-    # A sum of terms needs a second look at the shots, which by then may be some shards back.
-    read = shard_reader(dataset, split, count + 2 if estimator.terms.covary else 0)
+    # Some properties need a second look at the shots, which by then may be some shards back.
+    read = shard_reader(dataset, split, count + 2 if estimator.needs_shots else 0)
     totals, again, numbers = Totals(shots), shots_by_state(shards, read), range(len(shards))
 
     def work(number: int) -> Iterator[tuple[int, Estimates | Tally]]:

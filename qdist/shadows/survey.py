@@ -1,13 +1,16 @@
-"""A first look at the training shots: fringes along a condition, and the total spin."""
+"""A first look at the training shots: fringes along a condition, the total spin, and symmetry about Z."""
+
+from itertools import permutations
 
 import numpy as np
 
 from qdist.properties.asked import Properties
 from qdist.properties.observable import Observable
+from qdist.schema.pauli import PauliSum, X, Y, Z
 from qdist.schema.povm import MISSING
 from qdist.schema.survey import Fringe, Survey
 from qdist.shadows.estimator import ShadowEstimator
-from qdist.shadows.kept import KeptShots
+from qdist.shadows.kept import KeptShots, evenly
 from qdist.shadows.probes import short_strings
 from qdist.shards.dataset import RecordDataset
 
@@ -17,19 +20,22 @@ _FEWEST_PERIODS = 1.5
 _TREND = 4
 """The degree of the polynomial that stands for what a network learns without help."""
 _TOKENS = 1 << 24
+_FEWEST_AXIAL = 4  # sites
 _CLEAR = 5  # standard errors
 
 
 def survey(dataset: RecordDataset, most_fringes: int) -> Survey:
     spin = _total_spin(dataset)
     has_missing = spin is not None and any(MISSING in records for _, records in dataset.blocks("train"))
-    return Survey(fringes=_fringes(dataset, most_fringes), total_spin=spin, has_missing=has_missing)
+    return Survey(
+        fringes=_fringes(dataset, most_fringes), total_spin=spin, has_missing=has_missing, is_axial=_is_axial(dataset)
+    )
 
 
 def _fringes(dataset: RecordDataset, most: int) -> tuple[Fringe, ...]:
     space, rows = dataset.space, dataset.conditions[list(dataset.manifest.splits["train"])]
     swept = np.flatnonzero(np.ptp(rows, axis=0))
-    if not most or len(swept) > _MOST_SWEPT or len(rows) < _FEWEST_VALUES or "scale" in space.symmetries:
+    if not most or len(swept) > _MOST_SWEPT or len(rows) < _FEWEST_VALUES or space.scaled.any():
         return ()
     shots = KeptShots.of(dataset, "train", most_states=1024, most_tokens=_TOKENS)
     estimator = ShadowEstimator(
@@ -101,3 +107,23 @@ def _total_spin(dataset: RecordDataset) -> float | None:
         return None
     twice = round(2 * np.sqrt(squares.max() + 0.25) - 1)
     return min(twice + (sites - twice) % 2, sites) / 2
+
+
+def _is_axial(dataset: RecordDataset) -> bool:
+    """No polarisation, and neighbours with ⟨XX⟩ = ⟨YY⟩ < 0 and no correlation between unlike axes."""
+    space, edges = dataset.space, dataset.space.geometry.edges
+    if "su2" in space.symmetries or not space.geometry.is_chain or space.sites < _FEWEST_AXIAL or space.povm.basis:
+        return False
+    shots = KeptShots.of(dataset, "train", most_states=16, most_tokens=_TOKENS >> 3)
+    some = [sorted(edges[number]) for number in evenly(len(edges), 16)]
+    vanishing = [[(1, [(i, a)])] for i, _ in some for a in (X, Y, Z)]
+    vanishing += [[(1, [(i, a), (j, b)])] for i, j in some for a, b in permutations((X, Y, Z), 2)]
+    vanishing += [[(1, [(i, X), (j, X)]), (-1, [(i, Y), (j, Y)])] for i, j in some]
+    hopping = [[(1, [(i, X), (j, X)])] for i, j in some]
+    asked = Properties().beside(list(map(PauliSum.of, vanishing + hopping)))
+    found = shots.estimates(ShadowEstimator(space, asked, checked=False))[Observable.name]
+    if not np.isfinite(found.value).all():
+        return False
+    zeros = found[:, : len(vanishing)]
+    excess = np.mean(np.square(zeros.value) - zeros.variance * (1 + _CLEAR * np.sqrt(2 / zeros.value.size)))
+    return bool(excess < 0.02**2 and found.value[:, len(vanishing) :].mean() < -0.1)

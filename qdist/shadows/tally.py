@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qdist.moments.tables import StringSums
+from qdist.moments.base import StringSums
 
 
 @dataclass(frozen=True)

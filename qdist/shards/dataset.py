@@ -18,6 +18,7 @@ from qdist.outputs import PathLike
 from qdist.schema.conditions import conditions_of
 from qdist.schema.maps import Maps, MapSpace
 from qdist.schema.space import RecordSpace
+from qdist.shards.local_bases import as_tokens
 from qdist.shards.manifest import (
     CONDITIONS,
     FORMAT_VERSION,
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 Layout = dict[str, tuple[tuple[int, ...], type]]
+"""Each array's shape and type. A size of −1 may be any."""
 REMEDY = "restore it from a copy, or repeat the command that made the dataset"
 
 
@@ -130,7 +132,7 @@ class Dataset(Stored, ABC):
             for block, (key, files) in zip(shard.blocks, samples_in(content), strict=True):
                 expected = layout(block)
                 arrays = {name: np.load(io.BytesIO(files[f"{name}.npy"]), allow_pickle=False) for name in expected}
-                if key != block.key or {n: (a.shape, a.dtype) for n, a in arrays.items()} != expected:
+                if key != block.key or not all(_fits(arrays[name], *expected[name]) for name in expected):
                     raise ValueError(block.key)
                 yield block, arrays
         except (ValueError, KeyError, tarfile.TarError) as error:
@@ -159,13 +161,22 @@ class RecordDataset(Dataset):
             yield from self.read(shard)
 
     def read(self, shard: Shard) -> Iterator[tuple[Block, np.ndarray]]:
+        for block, arrays in self.read_arrays(shard):
+            yield block, as_tokens(arrays) if self.space.has_local_bases else arrays["records"]
+
+    def read_arrays(self, shard: Shard) -> Iterator[tuple[Block, dict[str, np.ndarray]]]:
+        """Each block's `records` as they are stored and, in local bases, its `unitaries` and `settings`."""
         sites = self.space.sites
-        for block, arrays in self._read(shard, lambda block: {"records": ((block.shots, sites), np.uint8)}):
-            yield block, arrays["records"]
+
+        def layout(block: Block) -> Layout:
+            bases: Layout = {"unitaries": ((-1, sites, 2, 2), np.complex128), "settings": ((block.shots,), np.int64)}
+            return {"records": ((block.shots, sites), np.uint8)} | (bases if self.space.has_local_bases else {})
+
+        return self._read(shard, layout)
 
     def verify_shard(self, shard: Shard) -> None:
-        for block, records in self.read(shard):
-            self.space.check_records(records, f"{self.path / shard.name}, block {block.key},")
+        for block, arrays in self.read_arrays(shard):
+            self.space.check_records(arrays["records"], f"{self.path / shard.name}, block {block.key},")
 
     def _names(self) -> list[str]:
         return self.space.geometry.condition_names
@@ -228,6 +239,10 @@ class MapDataset(Dataset):
         splits = self.manifest.splits.items()
         counts = [f"{self.shots(split).sum():,} {what[split]} of {len(ids):,} states" for split, ids in splits if ids]
         return [f" {self.space}", "; ".join(counts)]
+
+
+def _fits(array: np.ndarray, shape: tuple[int, ...], dtype: type) -> bool:
+    return array.dtype == dtype and array.shape == tuple(len(array) if size < 0 else size for size in shape)
 
 
 def _opened(source: PathLike) -> Dataset:

@@ -13,7 +13,7 @@ from qdist.schema.space import RecordSpace
 from qdist.settings import Settings
 
 FORMAT_VERSION = 2
-"""Version 1 is the same without jobs, units of conditions, and the newer kinds of readout."""
+"""Version 1 is the same without jobs, units of conditions, local bases, and the newer kinds of readout."""
 MANIFEST = "manifest.json"
 CONDITIONS = "conditions.npy"
 

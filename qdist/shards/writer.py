@@ -11,9 +11,11 @@ import numpy as np
 
 from qdist.errors import QdistError
 from qdist.files import atomic, write_arrays, write_file
+from qdist.schema.axes import TOKEN
 from qdist.schema.maps import MapSpace
 from qdist.schema.space import RecordSpace
 from qdist.shards.dataset import Dataset, damage
+from qdist.shards.local_bases import as_arrays
 from qdist.shards.manifest import CONDITIONS, MANIFEST, Block, Manifest, Origin, Shard, Split, file_sha256, labels_path
 from qdist.shards.tars import tar_writer
 from qdist.storage import remove_folder
@@ -63,13 +65,14 @@ def write_shard(
     conditions: np.ndarray,
     draw: Callable[[Block], tuple[np.ndarray | dict[str, np.ndarray], dict[str, np.ndarray]]],
 ) -> Shard:
-    """`draw` gives a block's records (M, L), or its maps by name, and its condition's labels, if any."""
+    """`draw` gives a block's records (M, L), or its arrays by name, and its condition's labels, if any."""
     labelled: dict[int, dict[str, np.ndarray]] = {}
     with atomic(folder / plan.name) as stream, tar_writer(stream) as tar:
         for block in plan.blocks:
             records, labels = draw(block)
-            arrays = records if isinstance(records, dict) else {"records": records}
-            arrays = arrays | {"conditions": conditions[block.condition]}
+            if not isinstance(records, dict):
+                records = as_arrays(records) if records.dtype == TOKEN else {"records": records}
+            arrays = records | {"conditions": conditions[block.condition]}
             tar.write({"__key__": block.key} | {f"{name}.npy": _npy(array) for name, array in arrays.items()})
             if labels and block.start == 0:
                 labelled[block.condition] = labels

@@ -11,12 +11,11 @@ from pydantic import Field
 
 from qdist.errors import QdistError
 from qdist.schema.geometry import MAX_SITES, Condition, Edge, Geometry, chain_edges, couplings_on, lattice_edges
-from qdist.schema.pauli import PauliSum
+from qdist.schema.pauli import PauliSum, X, Y, Z
 from qdist.schema.symmetries import HEISENBERG, Symmetry
 from qdist.settings import Settings, check
 from qdist.spins.structure import heisenberg_couplings
 
-X, Y, Z = 1, 2, 3
 Term = tuple[float, list[tuple[int, int]]]
 
 FAMILIES = {
@@ -120,7 +119,7 @@ class Xxz(_Chain):
         return PauliSum.of(exchange(chain_edges(self.sites), conditions[:-1], conditions[-1]))
 
     def symmetries(self) -> tuple[Symmetry, ...]:
-        return ("time-reversal", "relabelling")
+        return ("time-reversal", "coupling-scale", "relabelling")
 
 
 class LongRangeXy(_Chain):

@@ -41,6 +41,6 @@ class Noise(Settings):
 
     def _confusion(self, povm: Povm) -> np.ndarray:
         """P(token read | token), (K, K)."""
-        if isinstance(self.readout, tuple) and not povm.is_pauli:
+        if isinstance(self.readout, tuple) and not (povm.is_pauli or povm.is_local):
             raise QdistError(f"noise.readout as a pair needs Pauli records, not {povm} ones; give one number.")
         return self._readout(1).confusion(povm)[0]

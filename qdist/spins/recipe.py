@@ -37,12 +37,16 @@ class Draws(Settings):
 class Measuring(Settings):
     shots: int = Field(1000, ge=1)
     povm: str | list[Any] = "pauli6"
+    shots_per_setting: int = Field(1, ge=1, exclude_if=lambda shots: shots == 1)
+    """With `povm: haar`: how many shots in a row share their random bases."""
     noise: Noise = Noise()
     seed: int = Field(0, ge=0)
 
     def space(self, geometry: Geometry, symmetries: tuple[Symmetry, ...]) -> RecordSpace:
         """Of the shots of states that have these symmetries."""
         povm = make_povm(self.povm, geometry.sites)
+        if self.shots_per_setting > 1 and not povm.is_local:
+            raise QdistError(f"shots_per_setting is for povm=haar, not {povm}; set that, or leave it out.")
         surviving, readout = self.noise.surviving(symmetries, povm), self.noise.known_readout(povm, geometry.sites)
         return RecordSpace(vocabulary=povm, geometry=geometry, symmetries=surviving, readout=readout)
 

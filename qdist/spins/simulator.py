@@ -7,6 +7,7 @@ import numpy as np
 from qdist.errors import QdistError
 from qdist.mps.sampling import MpsSampler
 from qdist.seeds import Stream, stream
+from qdist.spins.local_sampling import random_axes, shots_along
 from qdist.spins.recipe import GivenStates, Recipe
 
 
@@ -16,7 +17,7 @@ class Simulator:
     def __init__(self, recipe: Recipe | GivenStates, conditions: np.ndarray) -> None:
         self.recipe, self.conditions = recipe, conditions
         self._solved: int | None = None
-        self.device = None
+        self._kept, self.device = 1 - recipe.experiment.noise.depolarising, None
         if os.environ.get("CUDA_VISIBLE_DEVICES"):  # Ray names an actor's GPU there; only then is torch worth loading
             from qdist.devices import default_device
 
@@ -27,6 +28,11 @@ class Simulator:
         if condition != self._solved:
             self._solve(condition)
         rng = stream(self.recipe.experiment.seed, Stream.SHOTS, condition, start)
+        experiment, space = self.recipe.experiment, self.recipe.space
+        if space.has_local_bases:
+            settings = np.arange(start, start + count) // experiment.shots_per_setting
+            axes = random_axes(experiment.seed, condition, settings, space.sites)
+            return shots_along(self._parts, axes, space.measurement, self._kept, rng), self._labels
         records = np.empty((count, self.recipe.space.sites), np.uint8)
         for sites, sampler in self._samplers:
             records[:, sites] = sampler(count, rng)
@@ -37,8 +43,7 @@ class Simulator:
             state = self.recipe.state(condition, self.conditions[condition])
         except QdistError as error:
             raise QdistError(f"condition {condition}: {error}") from None
-        kept = 1 - self.recipe.experiment.noise.depolarising
-        effects = self.recipe.space.measurement.effects(kept)
-        self._samplers = [(sites, MpsSampler(part, effects[sites], self.device)) for sites, part in state.parts()]
-        self._labels = state.labels(kept)
+        effects, self._parts = self.recipe.space.measurement.effects(self._kept), list(state.parts())
+        self._samplers = [(sites, MpsSampler(part, effects[sites], self.device)) for sites, part in self._parts]
+        self._labels = state.labels(self._kept)
         self._solved = condition

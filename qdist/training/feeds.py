@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -10,6 +11,7 @@ import torch
 from torch import Tensor
 
 from qdist.errors import QdistError
+from qdist.models.capabilities import FitsShots
 from qdist.models.records.base import Batch, ModelOfRecords
 from qdist.seeds import Stream, stream
 from qdist.shards.dataset import RecordDataset
@@ -19,6 +21,7 @@ from qdist.training.seen import Seen
 from qdist.training.settings import Training
 
 _VALIDATION_GROUP = 128
+_MOST_TOKENS_FITTED = 1 << 23
 
 
 class Feed(Protocol):
@@ -54,6 +57,20 @@ class RecordFeed:
         model.prepare(self.dataset.conditions[self.trained_on], self.holdout.some_training_shots(self.dataset))
 
     def fit(self, model: Any) -> tuple[float, float]:
+        return self._fit_to_shots(model) if isinstance(model, FitsShots) else self._fit_to_moments(model)
+
+    def _fit_to_shots(self, model: Any) -> tuple[float, float]:
+        rng, dataset = stream(self.training.seed, Stream.SHUFFLE), self.dataset
+        share = _MOST_TOKENS_FITTED / (dataset.shots("train").sum() * dataset.space.sites)
+        parts = (self.holdout.split(block, records)[0] for block, records in dataset.blocks("train"))
+        records = np.concatenate([part[: int(np.ceil(share * len(part)))] for part in parts])  # each is shuffled
+        model.fit_shots(self.lossy.evened(records, rng) if self.lossy else records, rng)
+        some = Groups.cut([(self.trained_on[0], rng.permutation(records)[:2048])], 512, rng)
+        load = partial(self.batch, device=torch.device("cpu"))
+        loss, held_out = (groups.each(model.negative_log_likelihood, load).mean() for groups in (some, self.validation))
+        return float(loss), float(held_out)
+
+    def _fit_to_moments(self, model: Any) -> tuple[float, float]:
         from qdist.shadows.estimator import ShadowEstimator  # it brings Numba
         from qdist.shadows.streaming import Totals
 

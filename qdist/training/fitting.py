@@ -29,7 +29,7 @@ def fit(config: RunConfig, dataset: Dataset, out: Path, world: World) -> None:
     ):
         for fold in range(config.train.folds):
             partial, folder = config.model_copy(update={"fold": fold}), fold_path(out, fold)
-            if not ((folder / RUN).exists() and StoredRun.open(folder).config == partial):
+            if not ((folder / RUN).exists() and StoredRun.open(folder).config.is_like(partial)):
                 _fit_one(partial, dataset, folder, world, Tracker())
         _fit_one(config, dataset, out, world, tracker)
 

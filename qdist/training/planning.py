@@ -1,18 +1,36 @@
 """What a training will be, with every default filled in, and whether it can be done."""
 
+import json
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from qdist.environment import usable_cores
 from qdist.errors import QdistError
+from qdist.extensions import source_hash
 from qdist.models import default_model, model_class
 from qdist.outputs import OutputFolder
 from qdist.schema.povm import MISSING
+from qdist.schema.space import RecordSpace
 from qdist.schema.survey import Survey
-from qdist.settings import Overrides, Settings, check, defaults_of
+from qdist.settings import Overrides, Settings, check, defaults_of, merge
 from qdist.shards.dataset import Dataset, MapDataset, RecordDataset
+from qdist.storage import STAMP
 from qdist.training.holdout import Holdout, distinct_states
-from qdist.training.runs import CHECKPOINT, RUN, RunConfig, StoredRun, checkpoint_progress, read_tensors, surveyed
-from qdist.training.settings import Training
+from qdist.training.runs import (
+    CHECKPOINT,
+    EXPLANATIONS,
+    RUN,
+    RunConfig,
+    StoredRun,
+    checkpoint_progress,
+    read_tensors,
+    surveyed,
+)
+from qdist.training.settings import MAY_CHANGE, Training
+
+_OF_TOMOGRAPHY = {"members", "most_bond", "effort"}
+_OF_ANY_FIT = {"seed", "validation", "fringes"}
 
 
 class TrainSettings(Settings):
@@ -21,19 +39,56 @@ class TrainSettings(Settings):
     train: Training = Training()
 
 
-def planned(dataset: Dataset, model: str | None, settings: Overrides | None) -> RunConfig:
+def planned(dataset: Dataset, model: str | None, settings: Overrides | None) -> list[RunConfig]:
+    """One, or several between which trials are to choose."""
     shots, states = int(dataset.shots("train").sum()), distinct_states(dataset)[1].max() + 1
-    found = _survey(dataset, check(TrainSettings, settings).train.fringes)
-    name, model_settings, training = resolve(surveyed(dataset.space, found), shots, states, model, settings)
-    return RunConfig(
-        model_name=name,
-        model=model_settings.model_dump(mode="json"),
-        train=training,
-        space=dataset.space,
-        dataset_sha256=dataset.sha256,
-        shard_sha256=tuple(shard.sha256 for shard in dataset.shards("train")),
-        survey=found,
-    )
+    given = check(TrainSettings, settings)
+    found = _survey(dataset, given.train.fringes)
+    space, configs = surveyed(dataset.space, found), []
+    kind = model_class(resolve(space, shots, states, model, settings)[0], space)
+    for variety, changes in kind.varieties(space, given.model).items() or [(None, {})]:
+        name, model_settings, training = resolve(space, shots, states, model, merge({"model": changes}, settings))
+        config = RunConfig(
+            model_name=name,
+            model=model_settings.model_dump(mode="json"),
+            train=training,
+            space=dataset.space,
+            dataset_sha256=dataset.sha256,
+            shard_sha256=tuple(shard.sha256 for shard in dataset.shards("train")),
+            survey=found,
+            reason=None if model else _default(space, states, given)[1],
+            variety=variety,
+        )
+        configs.append(config)
+    return configs
+
+
+def output_folder(config: RunConfig, out: Path) -> OutputFolder:
+    """Refused if it holds another job."""
+    of_its_data = dict.fromkeys(["format_version", "space", "shard_sha256", "fold", *EXPLANATIONS], True)
+    identity = {"command": "train", **config.model_dump(mode="json", exclude={**of_its_data, "train": MAY_CHANGE})}
+    identity["model_source_sha256"] = source_hash(config.model_class)
+    return OutputFolder.checked(out, identity, implied_settings(config.model_class.settings_type))
+
+
+def model_in(out: Path) -> str | None:
+    """The name of the model that was trained there, or begun."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        return json.loads((out / STAMP).read_bytes())["model_name"]
+    return None
+
+
+def begun(configs: list[RunConfig], out: Path) -> list[RunConfig]:
+    """The one of them whose work lies in `out`; all of them if it is free."""
+    fitting, refusals = [], []
+    for config in configs:
+        try:
+            fitting += [] if output_folder(config, out).holds_another_job() else [config]
+        except QdistError as refusal:
+            refusals.append(refusal)
+    if refusals and not fitting:
+        raise refusals[0]
+    return fitting or configs
 
 
 def _survey(dataset: Dataset, most_fringes: int) -> Survey:
@@ -48,10 +103,12 @@ def resolve(
     space: Any, shots: int, states: int, model: str | None, settings: Overrides | None
 ) -> tuple[str, Settings, Training]:
     """The model's name, its settings and those of the training, with every default filled in."""
-    name = model or default_model(space)
+    given = check(TrainSettings, settings)
+    name = model or _default(space, states, given)[0]
     name = name if ":" in name else name.lower()
     kind = model_class(name, space)
-    given = check(TrainSettings, settings)
+    if isinstance(space, RecordSpace) and space.has_local_bases and not kind.takes_local_bases:
+        raise QdistError(f"{name} cannot train on shots in local bases; use --model born, or tomography for one state.")
     model_settings = check(kind.settings_type, kind.defaults(space, shots, given.model), given.model, prefix="model.")
     defaults = {**kind.training_defaults(space, model_settings, shots)}
     if folds := kind.default_folds(space, shots, states):
@@ -64,6 +121,11 @@ def resolve(
             f"ZeRO stage {training.zero} cuts up the matrices that muon needs whole; use train.optimizer=adamw."
         )
     return name, model_settings, training
+
+
+def _default(space: Any, states: int, given: TrainSettings) -> tuple[str, str]:
+    of_networks = {key.lower() for key in given.model} - _OF_TOMOGRAPHY or given.train.model_fields_set - _OF_ANY_FIT
+    return default_model(space, states, is_tuned=bool(of_networks))
 
 
 def require_trainable(config: RunConfig, dataset: Dataset) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from qdist.errors import QdistError, first_line
 from qdist.files import read_arrays
 from qdist.models import model_class
-from qdist.models.capabilities import ReadsOut
+from qdist.models.capabilities import FitsShots, ReadsOut
 from qdist.outputs import PathLike
 from qdist.schema.maps import MapSpace
 from qdist.schema.space import RecordSpace
@@ -34,6 +34,8 @@ WEIGHTS = "model.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
 METRICS = "metrics.json"
 SHOTS = "shots.npz"
+EXPLANATIONS = {"reason", "variety", "trials"}
+"""What a run says of how its model was chosen, which makes it no other job."""
 
 
 class RunConfig(Settings):
@@ -49,10 +51,19 @@ class RunConfig(Settings):
     """Of the training shards."""
     fold: int | None = None
     survey: Survey = Survey()
+    reason: str | None = None
+    """Why this model is the default, if none was named."""
+    variety: str | None = None
+    """Which of the model's `varieties` it is, if there was a choice."""
+    trials: tuple[str, ...] = ()
+    """The held-out loss of each, if trials chose."""
 
     @property
     def model_class(self) -> Any:
         return model_class(self.model_name, self.space)
+
+    def is_like(self, other: "RunConfig") -> bool:
+        return self.model_dump(exclude=EXPLANATIONS) == other.model_dump(exclude=EXPLANATIONS)
 
     def make_model(self, changes: Overrides | None = None, space: RecordSpace | None = None) -> Any:
         settings = check(self.model_class.settings_type, self.model, changes)
@@ -153,8 +164,11 @@ class StoredRun(Stored):
             lines.append(
                 f"cross-validated in {folds} folds, then fitted to all conditions: {self.seconds:.0f} s in all"
             )
+        lines += [f"{self.config.model_name} is the default, since {self.config.reason}"] if self.config.reason else []
+        if trials := "; ".join(self.config.trials):
+            lines.append(f"chose {self.config.variety}, by the loss of held-out shots in short trials ({trials})")
         lines += self.config.survey.notes()
-        if isinstance(self.config.space, MapSpace):
+        if isinstance(self.config.space, MapSpace) or issubclass(self.config.model_class, FitsShots):
             lines += self.load_model().extra_repr().splitlines()
         return "\n  ".join(lines)
 

@@ -22,6 +22,7 @@ _FOLLOWED = 0.3
 """The part of an ensemble's variance that surely comes from following the noise of the very shots that check it."""
 _PURITY_BIAS = 1.5
 """On the variance of members' purities. Each member's noise adds to its purity, so they share a bias as well."""
+_DOUBT = 1.5
 _MISJUDGED = 0.15
 """The share of a value's variation between states that a single model is taken to get wrong, at the least."""
 _UNEVEN = np.array([1.1, 2])
@@ -158,6 +159,12 @@ class FewStates(Checker):
 
     def _prior(self, conditions: np.ndarray, opinion: Opinion) -> Smoothed:
         return Smoothed(opinion.value, self._own_variance(opinion), opinion.sampling)
+
+    def _disagreement(self, conditions: np.ndarray, opinion: Opinion, shots: Measured) -> Disagreement:
+        """With no other states to show its bias, a model counts for no more than the shots on what is doubtful."""
+        found = super()._disagreement(conditions, opinion, shots)
+        doubt = np.where(self.traits.is_doubtful & np.isfinite(shots.noise), _DOUBT * shots.noise, 0)
+        return found._replace(prior=found.prior._replace(scatter=found.prior.scatter + doubt))
 
     def _comparable_precision(self, conditions: np.ndarray) -> np.ndarray:
         return np.zeros((len(conditions), len(self.teaching)))

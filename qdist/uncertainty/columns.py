@@ -33,6 +33,8 @@ class Traits:
     is_unbiased: np.ndarray
     """Whether the shots' estimate is, so that it may be averaged over many states."""
     is_purity: np.ndarray
+    is_doubtful: np.ndarray
+    """Whether the best likelihood may well be biased in it: a fit puts what it cannot express into its noise."""
 
     def __getitem__(self, columns: np.ndarray) -> "Traits":
         return Traits(*(array[columns] for array in vars(self).values()))
@@ -98,6 +100,12 @@ class Columns:
             column -= len(places[0])
         raise IndexError(column)
 
+    @property
+    def wide_entropies(self) -> list[tuple[int, Property]]:
+        """Each with its column."""
+        items = [item for name in self.properties.by_name for item, _ in self.properties.columns(name)]
+        return [(column, item) for column, item in enumerate(items) if item.is_entropy and item.is_wide]
+
     def _as_matrices(self, flat: Estimate) -> Estimates:
         found, start, sites = {}, 0, np.arange(self.space.sites)
         for item, places in self._pairs:
@@ -139,7 +147,13 @@ class Columns:
             spans, (low, high) = self._distances[places[0], places[-1]], item.bounds(self.space.sites)
             kinds = number * _KINDS_OF_A_NAME + _octave(spans)
             parts.append(
-                (low[places], high[places], kinds, spans, *np.outer([True, isinstance(item, Purity)], spans >= 0))
+                (
+                    low[places],
+                    high[places],
+                    kinds,
+                    spans,
+                    *np.outer([True, isinstance(item, Purity), False], spans >= 0),
+                )
             )
         return parts
 
@@ -150,6 +164,8 @@ class Columns:
         span = max((self._distances[sites[0], sites[-1]] if len(sites) <= 2 else np.inf for sites in groups), default=0)
         if span < np.inf:
             kind = int(_octave(min(span, 3))) if isinstance(item, Observable) and len(groups) == 1 else _OF_FEW_SITES
+        # Imprecise rotations lower a model's purity, and not that of pairs of shots within a setting.
+        is_doubtful = item.is_wide or (item.is_entropy and (span == np.inf or self.space.has_local_bases))
         ones = np.ones(len(item.labels))
         low, high = (bound * ones for bound in item.bounds)
         if item.is_entropy:
@@ -159,7 +175,7 @@ class Columns:
             high,
             np.full(len(ones), kind),
             span * ones,
-            *np.outer([item.is_linear or item.is_entropy, item.is_entropy], ones > 0),
+            *np.outer([item.is_linear or item.is_entropy, item.is_entropy, is_doubtful], ones > 0),
         )
 
 

@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import unitary_group
 
 from qdist.moments.frames import make_frame
-from qdist.moments.tables import Moments
+from qdist.moments.tables import CountedMoments
 from qdist.schema.measurement import LocalSettings, OnePovm
 from qdist.schema.povm import make_povm
 from qdist.schema.readout import Readout
@@ -65,7 +65,7 @@ def pauli_values(state, sites):
 def bloch_vectors(frame, chances):
     """(L, 4): what the frame makes of infinitely many shots; 0 along an axis that it knows nothing of."""
     singles = np.array([site_chances(chances, site) for site in range(chances.ndim)])
-    return Moments.of(singles, frame, range(chances.ndim)).strings.means
+    return CountedMoments.of(singles, frame, range(chances.ndim)).strings.means
 
 
 BLOCH = np.array([pauli_values(reduced(STATE, [site]), 1) for site in range(SITES)])

@@ -46,6 +46,8 @@ class Batch:
 
     records: Tensor
     """(G, S, L) int64, 255 for a missing token."""
+    takes_local_bases: ClassVar[bool] = False
+    """Whether it understands the tokens of `qdist.schema.axes`."""
     conditions: Tensor
     """(G, p) float32."""
     noise: Noise

@@ -39,6 +39,7 @@ class ConditionFeatures(nn.Module):
     scale: Tensor
     floor: Tensor
     kind: Tensor
+    scaled: Tensor
     placement: Tensor
 
     def __init__(self, space: RecordSpace) -> None:
@@ -62,6 +63,7 @@ class ConditionFeatures(nn.Module):
         kind = torch.tensor([kinds.index(condition.kind) for condition in conditions], dtype=torch.long)
         self.register_buffer("placement", torch.from_numpy(placement), persistent=False)
         self.register_buffer("kind", kind, persistent=False)
+        self.register_buffer("scaled", torch.from_numpy(space.scaled), persistent=False)
         self.register_buffer("floor", torch.ones(len(kinds)))
         self.register_buffer("shift", torch.zeros(len(kinds), 2))
         self.register_buffer("scale", torch.ones(len(kinds), 2))
@@ -77,7 +79,8 @@ class ConditionFeatures(nn.Module):
 
     def forward(self, conditions: Tensor, stretch: Tensor | float = 1) -> tuple[Tensor, Tensor]:
         """Features of the sites (G, L, width) and the directed edges (G, 2E, width), of `stretch` times the values."""
-        standard = (self._raw(stretch * self._without_scale(conditions)) - self.shift[self.kind]) / self.scale[
+        values = self._without_scale(conditions)
+        standard = (self._raw(torch.where(self.scaled, stretch * values, values)) - self.shift[self.kind]) / self.scale[
             self.kind
         ]
         placed = nn.functional.pad(standard, (0, 0, 0, 1))[:, self.placement].flatten(2)
@@ -86,9 +89,8 @@ class ConditionFeatures(nn.Module):
         return placed[:, : self.space.sites], placed[:, self.space.sites :]
 
     def _without_scale(self, conditions: Tensor) -> Tensor:
-        if "scale" not in self.space.symmetries:
-            return conditions
-        return conditions / conditions.abs().mean(-1, keepdim=True).clamp(min=1e-30)
+        sizes = (conditions.abs() * self.scaled).sum(-1, keepdim=True) / self.scaled.sum().clamp(min=1)
+        return torch.where(self.scaled, conditions / sizes.clamp(min=1e-30), conditions)
 
     def _raw(self, values: Tensor) -> Tensor:
         """Each value and a logarithm of it, since ground states follow ratios of couplings."""

@@ -4,7 +4,6 @@ The likelihood of a shot is exact, and so is every property, which is read from 
 """
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -16,26 +15,30 @@ from qdist.errors import QdistError
 from qdist.models.base import matrices_named
 from qdist.models.records.augmentation import SpinRotations
 from qdist.models.records.base import Batch
+from qdist.models.records.born.axial import AxialTensors
 from qdist.models.records.born.free import FreeTensors
 from qdist.models.records.born.machine import BornMachine
 from qdist.models.records.born.symmetric import SymmetricTensors, ladder_size
 from qdist.models.records.chain_network import ChainNetwork
 from qdist.mps.conditioning import Mixture
-from qdist.mps.likelihood import log_weights
+from qdist.mps.likelihood import rank_one_log_weights
 from qdist.mps.members import Member
+from qdist.mps.noisy_likelihood import noisy_log_weights
+from qdist.mps.sparse_likelihood import SparseTensors
 from qdist.properties.asked import Properties
 from qdist.properties.states import Depolarised, PairState, State
 from qdist.schema.pairs import isotropic_paulis
-from qdist.schema.pauli import PAULI
+from qdist.schema.povm import MISSING
 from qdist.schema.space import RecordSpace
 from qdist.settings import Overrides, Settings
 
 _LONGEST_PURE_LADDER, _LONGEST_MIXED_LADDER = 130, 16
 """Bond dimensions. A total spin S needs about S², and past these the tensors with no symmetry are the faster."""
+_WHOLE_IN_A_SMALL_BOND = 5  # sites
 
 
 class BornSettings(Settings):
-    symmetry: Literal["su2", "none"] = "none"
+    symmetry: Literal["su2", "axial", "none"] = "none"
     bond: int = Field(16, ge=2, le=256)
     purification: int = Field(1, ge=1, le=8)
     """The size of each site's traced-out leg, without `su2`."""
@@ -53,7 +56,7 @@ class BornSettings(Settings):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        if self.symmetry == "su2" and self.purification > 1:
+        if self.symmetry != "none" and self.purification > 1:
             raise ValueError("model.purification needs model.symmetry=none")
         return self
 
@@ -61,7 +64,6 @@ class BornSettings(Settings):
 class ConditionalBorn(BornMachine):
     settings_type = BornSettings
     settings: BornSettings
-    components: Tensor
     bras: Tensor | None
 
     def __init__(self, space: RecordSpace, settings: BornSettings) -> None:
@@ -73,13 +75,13 @@ class ConditionalBorn(BornMachine):
         if settings.symmetry == "su2":
             highest = round(2 * settings.spin)
             self.head = SymmetricTensors(sites, members, width, settings.bond, highest, by_site or highest > 0)
+        elif settings.symmetry == "axial":
+            self.head = AxialTensors(sites, members, width, settings.bond, by_site)
         else:
             legs = settings.bond, settings.purification, settings.mixture
             self.head = FreeTensors(sites, members, width, *legs, by_site)
         self.augment = SpinRotations(space)
         self.noise_logit = nn.Parameter(torch.full((members,), -0.3)) if settings.depolarised else None
-        components = torch.tensor(space.measurement.components(), dtype=torch.float32)
-        self.register_buffer("components", components, persistent=False)
         is_pure = settings.purification == 1 and not settings.depolarised
         self.register_buffer("bras", _bras(space) if is_pure else None, persistent=False)
 
@@ -91,10 +93,14 @@ class ConditionalBorn(BornMachine):
         symmetry = given.get("symmetry", "su2" if "su2" in space.symmetries and fits else "none")
         if symmetry == "su2" and "su2" not in space.symmetries:
             raise QdistError("model.symmetry=su2 needs a dataset that declares it; leave it out.")
+        if symmetry == "axial" and not space.geometry.is_chain:
+            raise QdistError("model.symmetry=axial needs a chain; leave it out.")
         whole = 2 ** min(space.sites // 2 + 1, 8)  # no state of so few sites needs more
         chosen: dict[str, Any] = {"symmetry": symmetry}
         if symmetry == "su2" and shots * space.sites < 2e6:  # a larger network would learn the shot noise
             chosen |= {"depth": 2, "members": 8}
+        if symmetry == "axial":
+            return chosen | {"bond": min(12, whole), "depolarised": not is_pure, "members": 6, "width": 24}
         # A mixture of all total spins can stand in for the channel, which would cost D³ on so long a ladder.
         if is_pure or (spin and symmetry == "su2" and has_rank_one):
             chosen["bond"] = min(32 if symmetry == "su2" else 12, whole)
@@ -106,6 +112,24 @@ class ConditionalBorn(BornMachine):
         elif spin:
             chosen["mixture"] = chosen["bond"]
         return chosen
+
+    @classmethod
+    def varieties(cls, space: RecordSpace, given: Overrides) -> dict[str, Overrides]:
+        if {key.lower() for key in given} & {
+            "symmetry",
+            "bond",
+            "purification",
+            "depolarised",
+        } or "su2" in space.symmetries:
+            return {}
+        found: dict[str, Overrides] = {"axial symmetry": {"symmetry": "axial"}} if space.survey.is_axial else {}
+        if "noiseless" in space.symmetries:
+            found["no symmetry"] = {}
+        else:
+            found["a small bond with purification"] = {}
+            if space.sites > _WHOLE_IN_A_SMALL_BOND:
+                found["a large bond with local noise"] = {"bond": 12, "purification": 1}
+        return found if len(found) > 1 else {}
 
     @classmethod
     def training_defaults(cls, space: RecordSpace, settings: BornSettings, shots: int) -> Overrides:
@@ -122,31 +146,39 @@ class ConditionalBorn(BornMachine):
         self.network.features.prepare(conditions)
 
     def hidden_matrices(self) -> list[nn.Parameter]:
-        return matrices_named(self, "up.", "down.", "hidden.", "output.")
+        return matrices_named(self, "up.", "down.", "hidden.", "output.", "anisotropy.")
 
     def loss(self, batch: Batch) -> Tensor:
         """The members' own negative log-likelihoods: they never see each other, so that they stay independent."""
-        records = batch.records if self.settings.symmetry == "su2" else self.augment(batch)
+        is_relabelled = self.settings.symmetry == "none" and not self.space.has_local_bases
+        records = self.augment(batch) if is_relabelled else batch.records
         stretch: Tensor | float = 1
-        if self.training and "scale" in self.space.symmetries:  # what is learned at one energy then serves the others
+        if self.training and self.space.scaled.any():  # what is learned at one energy then serves the others
             stretch = (2 * batch.noise.uniform(self.settings.members).T.reshape(-1, 1) - 1).exp()
-        losses = -self.member_log_probabilities(batch.conditions, records, stretch)
         if not self.training:
-            return losses.mean(0)
+            return -self.member_log_probabilities(batch.conditions, records).mean(0)
         # Each shot goes to half of the members, always the same half, so that their spread shows shot noise too.
-        place = (batch.keys + torch.arange(len(losses), device=losses.device)[:, None, None] * 0x9E3779B1) % (1 << 31)
-        drawn = (place * place % 2147483629).argsort(0) < len(losses) // 2
-        return (losses * drawn).sum(0) / (len(losses) // 2)
+        members = torch.arange(self.settings.members, device=records.device)
+        place = (batch.keys + members[:, None, None] * 0x9E3779B1) % (1 << 31)
+        drawn = (place * place % 2147483629).argsort(0) < len(members) // 2
+        losses = -self.member_log_probabilities(batch.conditions, records, stretch, drawn)
+        return (losses * drawn).sum(0) / (len(members) // 2)
 
-    def member_log_probabilities(self, conditions: Tensor, records: Tensor, stretch: Tensor | float = 1) -> Tensor:
-        """log p (E, G, S) of records (G, S, L) under each member."""
+    def member_log_probabilities(
+        self, conditions: Tensor, records: Tensor, stretch: Tensor | float = 1, wanted: Tensor | None = None
+    ) -> Tensor:
+        """log p (E, G, S) of records (G, S, L) under each member; at least of those that are `wanted` (E, G, S)."""
         head, members = self.head, self.settings.members
         with torch.autocast(conditions.device.type, enabled=False):  # a product of L rounded tensors drifts
-            tensors, repeated = head(self.network(conditions, stretch)), records.repeat(members, 1, 1)
-            bras = None if self.bras is None else torch.view_as_complex(self.bras)
-            weights = log_weights(
-                head.full(tensors), repeated, partial(self._effects, len(records)), bras, head.mixture
-            )
+            tensors = head(self.network(conditions, stretch))
+            full = head.full(tensors)
+            if self.bras is not None and not (records == MISSING).any():
+                bras, repeated = torch.view_as_complex(self.bras), records.repeat(members, 1, 1)
+                weights = rank_one_log_weights(full, bras, repeated, head.mixture)
+            else:
+                effects = (self.effects_of(records) * self._damping()[:, None, None, None]).flatten(0, 1)
+                full = full.dense() if isinstance(full, SparseTensors) else full
+                weights = noisy_log_weights(full, effects, head.bonds, None if wanted is None else wanted.flatten(0, 1))
             return (weights - head.log_norms(tensors)[:, None]).view(members, *records.shape[:2])
 
     def negative_log_likelihood(self, batch: Batch) -> Tensor:
@@ -164,7 +196,8 @@ class ConditionalBorn(BornMachine):
     def read_out(self, conditions: Tensor, properties: Properties) -> dict[str, np.ndarray]:
         tensors = self.head(self.network(conditions[None]))
         states: Sequence[State]
-        if isinstance(self.head, SymmetricTensors) and not self.settings.spin and properties.need_only_pairs:
+        is_singlet = self.settings.symmetry == "su2" and not self.settings.spin
+        if isinstance(self.head, SymmetricTensors) and is_singlet and properties.need_only_pairs:
             states = [PairState(isotropic_paulis(matrix)) for matrix in self.head.ensemble(tensors).correlations()]
         else:
             states = self.head.states(tensors)
@@ -175,21 +208,16 @@ class ConditionalBorn(BornMachine):
 
     def _damping(self) -> Tensor:
         """The channel's factor on I, X, Y and Z (E, 4)."""
-        kept = self.components.new_ones(self.settings.members)
+        kept = self.network.bonds.new_ones(self.settings.members)
         if self.noise_logit is not None:
             kept = 1 - torch.sigmoid(10 * self.noise_logit)  # scaled, so that it can cross decades in a short run
         return torch.stack([torch.ones_like(kept), kept, kept, kept], 1)
 
-    def _effects(self, groups: int) -> Tensor:
-        """(E·G, L, K, 2P, 2P), with the channel folded in, and the identity on the traced-out leg."""
-        components = (self.components * self._damping()[:, None, None]).to(torch.complex64)
-        effects = torch.tensordot(components, torch.tensor(PAULI, dtype=torch.complex64, device=components.device), 1)
-        hidden = torch.eye(self.settings.purification, device=effects.device)
-        return torch.kron(effects.repeat_interleave(groups, 0), hidden[None, None, None])
-
 
 def _bras(space: RecordSpace) -> Tensor | None:
-    """⟨e| (L, K, 2, 2), as pairs of real numbers, if every effect is some |e⟩⟨e|."""
+    """⟨e| (L, K, 2, 2), as pairs of real numbers, if all shots share their effects and each is some |e⟩⟨e|."""
+    if space.has_local_bases:
+        return None
     values, vectors = np.linalg.eigh(space.measurement.effects())
     bras = torch.tensor(np.sqrt(values[..., 1:]) * vectors[..., 1].conj(), dtype=torch.complex64)
     return torch.view_as_real(bras) if values[..., 0].max() < 1e-9 else None

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from qdist.models.records.chain_network import Linear
-from qdist.mps.likelihood import log_norms
+from qdist.mps.likelihood import log_norms, states_of
 from qdist.mps.state import Mps
 
 
@@ -18,6 +18,7 @@ class FreeTensors(nn.Module):
     ) -> None:
         super().__init__()
         self.mixture = min(mixture, bond)
+        self.bonds = np.array([self.mixture, *[bond] * (sites - 1), 1])
         self.shape = (bond, 2 * purification, bond)
         size = 2 * int(np.prod(self.shape))
         # Each further bond vector starts weaker, as in a Schmidt decomposition.
@@ -42,10 +43,4 @@ class FreeTensors(nn.Module):
         return log_norms(tensors, self.mixture)
 
     def states(self, tensors: Tensor) -> list[Mps]:
-        states = []
-        for member in tensors.cpu().numpy().astype(np.complex128):
-            cut = list(member)
-            cut[0] = cut[0][: self.mixture]
-            cut[-1] = cut[-1][..., :1]
-            states.append(Mps.canonical(cut))
-        return states
+        return states_of(tensors, self.bonds)

@@ -1,23 +1,23 @@
-"""What both Born machines can do because their distribution is that of measuring a known state."""
+"""What all Born machines can do because their distribution is that of measuring a known state."""
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from qdist.models.records.base import RecordModel
+from qdist.models.records.base import ModelOfRecords
 from qdist.mps.conditioning import Mixture
 from qdist.mps.distribution import Distribution
 from qdist.mps.members import Member
 from qdist.schema.conditions import ConditionTable
 
 
-class BornMachine(RecordModel):
+class BornMachine(ModelOfRecords, ABC):
     """A mixture of matrix product states, its members."""
 
-    takes_missing = True
+    takes_missing = takes_local_bases = True
     _distribution: "tuple[list[float], Distribution] | None" = None
 
     @abstractmethod
@@ -27,13 +27,18 @@ class BornMachine(RecordModel):
     @abstractmethod
     def members(self, conditions: Tensor) -> list[Member]: ...
 
+    def effects_of(self, records: Tensor) -> Tensor:
+        """The Pauli components (…, L, 4) of each qubit's effect."""
+        tokens = records.cpu().numpy().astype(self.space.token_type, copy=False)
+        return torch.from_numpy(self.space.measurement.components_of(tokens)).to(records.device, torch.float32)
+
     def distribution(self, conditions: Tensor | Sequence[float] | np.ndarray = ()) -> "Distribution":
         """The last one is kept, since a condition's blocks come one after another."""
         row = torch.as_tensor(conditions, dtype=torch.float32, device=next(self.parameters()).device)
         ConditionTable.of(row.cpu().numpy()[None], "conditions").values_for(self.space.geometry.conditions)
         if self.training or not self._distribution or self._distribution[0] != row.tolist():
             with torch.no_grad(), torch.autocast(row.device.type, enabled=False):
-                self._distribution = row.tolist(), Distribution(self.space, self.mixture(row), row.device)
+                self._distribution = row.tolist(), Distribution(self.space.as_drawn, self.mixture(row), row.device)
         return self._distribution[1]
 
     def sample(self, conditions: Tensor, shots: int, generator: torch.Generator) -> Tensor:

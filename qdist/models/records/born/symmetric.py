@@ -50,6 +50,8 @@ class SymmetricTensors(nn.Module):
         self.mixture = int((self.totals + 1).sum())
         self.size = size = max(len(whole), len(half))
         self.bond = int(max((whole + 1).sum(), (half + 1).sum()))
+        inner = [(self.spins[(sites - bond) % 2] + 1).sum() for bond in range(1, sites)]
+        self.bonds = np.array([self.mixture, *inner, 1])
         allowed = np.zeros((size, size), bool)
         allowed[: len(half), : len(whole)] = np.abs(half[:, None] - whole) == 1
         # Each further multiplet starts weaker, as in a Schmidt decomposition.
@@ -84,13 +86,16 @@ class SymmetricTensors(nn.Module):
         """Reduced tensors (E·G, L, m, m), padded to one size."""
         turned = (torch.arange(self.sites - 1, -1, -1, device=features.device) % 2 == 1)[:, None]
         facing = torch.where(turned, features[:, 1].flip(2), features[:, 0])
-        matrices = self.output(F.silu(self.hidden(facing)))
+        matrices = self._matrices(F.silu(self.hidden(facing))).unflatten(-1, (self.size, self.size))
+        metric = self.metric.view(len(facing), 1, 2, self.size)[:, :, turned[:, 0].long()]
+        return (torch.where(turned[..., None], matrices.mT, matrices) * metric[..., None]).flatten(-5, -4)
+
+    def _matrices(self, hidden: Tensor) -> Tensor:
+        """(E, G, L, m·m), each from the half-integer spins to the whole ones."""
+        matrices = self.output(hidden)
         if self.by_site is not None:
             matrices = matrices + self.by_site
-        matrices = F.normalize(matrices * self.allowed.flatten(), dim=-1).view(-1, self.sites, self.size, self.size)
-        metric = self.metric.view(len(facing), 1, 2, self.size)[:, :, turned[:, 0].long()]
-        matrices = torch.where(turned[..., None], matrices.mT, matrices).unflatten(0, (len(facing), -1))
-        return (matrices * metric[..., None]).flatten(0, 1)
+        return F.normalize(matrices * self.allowed.flatten(), dim=-1)
 
     def full(self, reduced: Tensor) -> SparseTensors:
         """With the Clebsch–Gordan coefficients put in (the Wigner–Eckart theorem)."""

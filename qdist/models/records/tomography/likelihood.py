@@ -1,0 +1,129 @@
+"""The likelihood of a state's shots: shot by shot along the chain or, for a small register, setting by setting."""
+
+from dataclasses import dataclass
+from functools import cached_property, reduce
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from qdist.models.records.tomography.ansatz import Shape
+from qdist.mps.noisy_likelihood import noisy_log_weights, summed_log_weights
+from qdist.schema.axes import axes_of_tokens, distinct_settings, unitaries_along
+from qdist.schema.pauli import PAULI
+from qdist.schema.povm import MISSING
+from qdist.schema.qubit_products import on_each_qubit
+from qdist.schema.space import RecordSpace
+
+_MOST_AMPLITUDES = 1 << 23
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood:
+    space: RecordSpace
+    records: np.ndarray
+
+    def work(self, shape: Shape) -> float:
+        """Of one gradient, in about the seconds of one core."""
+        return min(self._by_shot.work(shape), self._work_by_setting(shape)) + 2e-3
+
+    def total(self, shape: Shape, tensors: list[Tensor], channels: Tensor) -> Tensor:
+        """The logarithm of that of all shots, up to a constant."""
+        is_by_setting = self._work_by_setting(shape) < self._by_shot.work(shape)
+        return (self._by_setting if is_by_setting else self._by_shot).total(tensors, channels)
+
+    def each(self, tensors: list[Tensor], channels: Tensor) -> np.ndarray:
+        """That of each shot (M,)."""
+        return self._by_shot.each(tensors, channels)
+
+    def _work_by_setting(self, shape: Shape) -> float:
+        sites = self.space.sites
+        if shape.purification > 1 or sites > 16 or not self._settings:
+            return np.inf
+        outcomes = self._settings * 2**sites
+        return 1e-9 * outcomes * (25 + 22 * shape.rank) if outcomes * shape.rank <= _MOST_AMPLITUDES else np.inf
+
+    @cached_property
+    def _settings(self) -> int:
+        is_suitable = self.space.has_bits and MISSING not in self.records
+        return len(distinct_settings(self.records)[0]) if is_suitable else 0
+
+    @cached_property
+    def _by_shot(self) -> "ByShot":
+        return ByShot(self.space, self.records)
+
+    @cached_property
+    def _by_setting(self) -> "BySetting":
+        return BySetting(self.space, self.records)
+
+
+class ByShot:
+    def __init__(self, space: RecordSpace, records: np.ndarray) -> None:
+        rows = np.ascontiguousarray(records).view(f"V{records[0].nbytes}")[:, 0]
+        _, firsts, self.places, counts = np.unique(rows, True, True, True)
+        self.space, self.distinct, self.counts = space, records[firsts], torch.from_numpy(counts).float()
+
+    @cached_property
+    def effects(self) -> Tensor:
+        """(L, M, 4)"""
+        return (
+            torch.from_numpy(self.space.measurement.components_of(self.distinct)).float().transpose(0, 1).contiguous()
+        )
+
+    def work(self, shape: Shape) -> float:
+        bonds = shape.bonds(self.space.sites)
+        left, right = bonds[:-1], bonds[1:]
+        return 1e-9 * len(self.distinct) * (50 + shape.purification * left * right * (5 + 0.4 * (left + right))).sum()
+
+    def total(self, tensors: list[Tensor], channels: Tensor) -> Tensor:
+        counts = F.pad(self.counts, (0, 1), value=-float(self.counts.sum()))
+        return summed_log_weights(*self._arguments(tensors, channels), counts[None])
+
+    def each(self, tensors: list[Tensor], channels: Tensor) -> np.ndarray:
+        weights = noisy_log_weights(*self._arguments(tensors, channels))[0].numpy()
+        return (weights[:-1] - weights[-1])[self.places]
+
+    def _arguments(self, tensors: list[Tensor], channels: Tensor) -> tuple[Tensor, Tensor, np.ndarray]:
+        """With one more shot, which measures nothing and so gives the norm."""
+        bonds = np.array([*map(len, tensors), 1])
+        padded = [F.pad(t, (0, bonds.max() - t.shape[2], 0, 0, 0, bonds.max() - len(t))) for t in tensors]
+        return torch.stack(padded)[None], (self._with_norm @ channels.float()).transpose(0, 1)[None], bonds
+
+    @cached_property
+    def _with_norm(self) -> Tensor:
+        return torch.cat([self.effects, torch.eye(1, 4).expand(self.space.sites, 1, 4)], 1)
+
+
+class BySetting:
+    """The state is a dense matrix (2^L, rank), and each setting gives the chances of all its outcomes at once.
+
+    A channel before a measurement along n is a measurement along another axis, whose bit is then misread.
+    """
+
+    def __init__(self, space: RecordSpace, records: np.ndarray) -> None:
+        firsts, setting = distinct_settings(records)
+        axes, bits = axes_of_tokens(records[firsts]), (records % 2) @ (1 << np.arange(space.sites))[::-1]
+        cells, counts = np.unique((setting << space.sites) + bits, return_counts=True)
+        self.cells, self.counts = torch.from_numpy(cells), torch.from_numpy(counts)
+        self.axes = torch.from_numpy(axes).float()
+        self.unitaries = torch.from_numpy(unitaries_along(axes)).to(torch.complex64)
+        self.confusion = torch.from_numpy(space.measurement.bit_confusion()).float()
+
+    def total(self, tensors: list[Tensor], channels: Tensor) -> Tensor:
+        vectors = reduce(lambda left, right: torch.tensordot(left, right, 1), tensors).flatten(1).T
+        unitaries, misreading = self._measured(channels.float())
+        amplitudes = on_each_qubit(unitaries, (vectors / vectors.norm()).reshape(1, -1))
+        chances = torch.view_as_real(amplitudes).square().view(len(unitaries), vectors.shape[1], -1, 2).sum(1)
+        read = on_each_qubit(misreading, chances[..., 0] + chances[..., 1])
+        return (read.flatten()[self.cells].clamp(min=1e-30).log().double() * self.counts).sum()
+
+    def _measured(self, channels: Tensor) -> tuple[Tensor, Tensor]:
+        """The unitaries (S, L, 2, 2) of those axes, and P(bit read | bit) (S, L, 2, 2)."""
+        seen = torch.einsum("sla,lab->slb", self.axes, channels[:, 1:])
+        bias, length = seen[..., :1], seen[..., 1:].norm(dim=-1, keepdim=True)
+        along = torch.tensordot((seen[..., 1:] / length).to(torch.complex64), self.unitaries.new_tensor(PAULI[1:]), 1)
+        signs = torch.tensor([1.0, -1.0])
+        rows = self.unitaries + signs[:, None] * (self.unitaries[..., None] * along[:, :, None]).sum(-2)
+        misreading = (1 + signs[:, None] * (bias + signs * length)[..., None, :]) / 2
+        return rows / rows.abs().square().sum(-1, keepdim=True).sqrt(), self.confusion @ misreading

@@ -1,0 +1,153 @@
+"""Maximum-likelihood tomography of one mixed state, as an ensemble of purified matrix product states."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from pydantic import Field
+from scipy.special import logsumexp
+from torch import Tensor, nn
+
+from qdist.errors import QdistError
+from qdist.models.records.base import Batch
+from qdist.models.records.born.machine import BornMachine
+from qdist.models.records.tomography.ansatz import Ansatz, Shape
+from qdist.models.records.tomography.fitting import fitted, log_likelihoods
+from qdist.models.records.tomography.likelihood import Likelihood
+from qdist.models.records.tomography.search import Search
+from qdist.mps.conditioning import Mixture
+from qdist.mps.members import Member
+from qdist.mps.state import Mps
+from qdist.progress import progress
+from qdist.properties.asked import Properties
+from qdist.schema.axes import distinct_settings
+from qdist.schema.space import RecordSpace
+from qdist.settings import Overrides, Settings
+
+_SEARCH_WORK, _MEMBERS_WORK = 90, 70
+"""At an `effort` of 1, as `Likelihood.work` counts it."""
+_TOKENS_SEARCHED = 1_500_000
+_HELD_OUT = 0.2
+_MANY_SETTINGS = 50
+
+
+class TomographySettings(Settings):
+    members: int = Field(8, ge=2, le=64, multiple_of=2)
+    """Each is fitted to half of the settings, and the next to the other half."""
+    most_bond: int = Field(32, ge=1, le=64)
+    effort: float = Field(1, gt=0, le=1000)
+    """A factor on the most work that the fit may take. It counts operations, so the result is the same anywhere."""
+
+
+class Tomography(BornMachine):
+    settings_type = TomographySettings
+    settings: TomographySettings
+    shapes: Tensor
+    trials: Tensor
+
+    def __init__(self, space: RecordSpace, settings: TomographySettings) -> None:
+        """Its arrays hold the fit to all shots and then the members, and take their sizes from the fit."""
+        super().__init__(space, settings)
+        self.tensors = nn.Parameter(torch.zeros(0, 2), requires_grad=False)
+        self.noise = nn.Parameter(torch.zeros(0, space.sites + 1, 5), requires_grad=False)
+        self.register_buffer("shapes", torch.zeros(0, 3, dtype=torch.long))
+        self.register_buffer("trials", torch.zeros(0, 4))  # each shape that was tried, and its held-out loss
+        self.register_buffer("is_cut_short", torch.tensor(False))
+
+    @classmethod
+    def training_defaults(cls, space: RecordSpace, settings: TomographySettings, shots: int) -> Overrides:
+        """It holds out shots of its own to choose its size, so those of the run only check it."""
+        return {"validation": float(np.clip(500 / shots, 0.03, 0.1))}
+
+    @classmethod
+    def default_folds(cls, space: RecordSpace, shots: int, states: int) -> int:
+        if states > 1:
+            raise QdistError(f"tomography fits one state, and these are {states}; use --model born, or import one.")
+        return 0
+
+    def fit_shots(self, records: np.ndarray, rng: np.random.Generator) -> None:
+        effort, units = self.settings.effort, _units(records, self.space)
+        lots = (rng.permutation(units.max() + 1)[units] + 0.5) / (units.max() + 1)
+        searched = min(1, _TOKENS_SEARCHED * effort / records.size)
+        is_held = lots <= max(_HELD_OUT * searched, lots.min())
+        shots, held_out = (
+            Likelihood(self.space, records[chosen]) for chosen in (~is_held & (lots < searched), is_held)
+        )
+        search = Search(shots, held_out, self.settings.most_bond, _SEARCH_WORK * effort, rng)
+        with progress(None, "fit", "state", total=2 + self.settings.members, delay=2) as bar:
+            best, everything = search.best(), Likelihood(self.space, records)
+            bar.update()
+            steps = _MEMBERS_WORK * effort / everything.work(best.shape) / (1.5 + self.settings.members / 2)
+            fits = [fitted(best.ansatz, everything, min(int(1.5 * steps) + 1, 300)).ansatz]
+            bar.update()
+            for _ in range(self.settings.members // 2):
+                in_first = rng.permutation(units.max() + 1)[units] % 2 == 0
+                for half in (records[in_first], records[~in_first]):
+                    fits.append(
+                        fitted(fits[0].with_some_noise(), Likelihood(self.space, half), min(int(steps) + 1, 200)).ansatz
+                    )
+                    bar.update()
+        numbers = np.concatenate([tensor.ravel() for fit in fits for tensor in fit.tensors])
+        self.load_state_dict(
+            {
+                "tensors": torch.view_as_real(torch.from_numpy(numbers)).float(),
+                "noise": torch.from_numpy(np.array([fit.noise for fit in fits])).float(),
+                "shapes": torch.tensor([fit.shape for fit in fits]),
+                "trials": torch.tensor([[*trial.shape, -float(trial.held_out.mean())] for trial in search.trials]),
+                "is_cut_short": torch.tensor(search.is_cut_short),
+            }
+        )
+
+    def load_state_dict(self, state_dict: Any, *arguments: Any, **keywords: Any) -> Any:
+        for name, own in (*self.named_parameters(), *self.named_buffers()):
+            own.data = own.new_empty(state_dict.get(name, own).shape)
+        return super().load_state_dict(state_dict, *arguments, **keywords)
+
+    @cached_property
+    def fits(self) -> list[Ansatz]:
+        numbers, found = torch.view_as_complex(self.tensors.detach().cpu().double()).numpy(), []
+        for sizes, noise in zip(self.shapes.tolist(), self.noise.detach().cpu().double().numpy(), strict=True):
+            shape, tensors = Shape(*sizes), []
+            for legs in shape.legs(self.space.sites):
+                tensor, numbers = np.split(numbers, [np.prod(legs)])
+                tensors.append(tensor.reshape(legs))
+            found.append(Ansatz(shape, tensors, noise))
+        return found
+
+    @cached_property
+    def states(self) -> list[Mps]:
+        """Of the members."""
+        return [fit.state for fit in self.fits[1:]]
+
+    def negative_log_likelihood(self, batch: Batch) -> Tensor:
+        records = batch.records.flatten(0, 1).cpu().numpy().astype(self.space.token_type)
+        shots = Likelihood(self.space, records)
+        found = np.log(len(self.fits) - 1) - logsumexp([log_likelihoods(fit, shots) for fit in self.fits[1:]], 0)
+        return torch.from_numpy(found).view(batch.records.shape[:2]).to(batch.records.device)
+
+    def mixture(self, conditions: Tensor) -> Mixture:
+        return Mixture.even(self.states, self.space.measurement.effects()[None])
+
+    def members(self, conditions: Tensor) -> list[Member]:
+        return [Member(state, 1 / len(self.states)) for state in self.states]
+
+    def read_out(self, conditions: Tensor, properties: Properties) -> dict[str, np.ndarray]:
+        return properties.of_states(self.states, self.space)
+
+    def extra_repr(self) -> str:
+        if not len(self.shapes):
+            return ""
+        sites, chosen = self.space.sites, self.fits[0].shape
+        tried = [f"{Shape(*map(int, sizes)).described(sites)}: {loss:.3f}" for *sizes, loss in self.trials.tolist()]
+        lines = [f"chose {chosen.described(sites)}, by the loss of held-out shots ({'; '.join(tried)})"]
+        if self.is_cut_short:
+            lines.append("a larger state was left untried; raise model.effort or model.most_bond to try it")
+        return "\n".join(lines)
+
+
+def _units(records: np.ndarray, space: RecordSpace) -> np.ndarray:
+    """Which shots (M,) stay together in a split. Those of one setting share its errors, if it is one of many."""
+    if space.has_local_bases and (settings := distinct_settings(records)[1]).max() + 1 >= _MANY_SETTINGS:
+        return settings
+    return np.arange(len(records))
