@@ -118,7 +118,8 @@ def _pairs_within(
     outcomes = shots.bits[:, part] @ (1 << np.arange(size))[::-1]
     sums, slopes = np.zeros(len(shots.counts)), np.zeros((2, shots.sites))
     shared = np.flatnonzero(shots.counts > 1)
-    for some in np.array_split(shared, 1 + (len(shared) << size) // _NUMBERS_AT_ONCE):
+    for first in range(0, len(shared), at_once := _NUMBERS_AT_ONCE >> size):
+        some = shared[first : first + at_once]
         own = np.isin(shots.setting, some)
         cells = (some.searchsorted(shots.setting[own]) << size) + outcomes[own]
         histograms = np.bincount(cells, minlength=len(some) << size).reshape(len(some), 2**size).astype(float)

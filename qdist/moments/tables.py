@@ -68,7 +68,7 @@ class CountedMoments(Moments):
         noise = (4 * squares.clip(0) + 2 * strings.variance) * strings.variance * is_measured
         scatter = ((squares**2 - noise) @ sets - (squares @ sets) ** 2 / counts.clip(1)).clip(0) / (counts - 1).clip(1)
         # A state may have one large string among many small ones, and the settings may have missed just that.
-        variances = (1 - shares) * (totals * scatter / shares + _MISSED**2)
+        variances = (1 - shares) * totals * scatter / shares + np.maximum(1 - shares, (shares < 1) / 4) * _MISSED**2
         is_enough = (counts >= np.minimum(totals / 2, _FEWEST_STRINGS))[:, supports]
         spread = np.where(is_enough, weights * is_measured / shares[:, supports], weights)
         return spread, dot(weights**2 @ sets / totals, variances)

@@ -90,7 +90,7 @@ def _transfer_matrices(tensor: np.ndarray, axes: int) -> np.ndarray:
     left, _, right = tensor.shape
     ket = tensor.reshape(left, 2, -1, right)
     transfer = np.einsum("pts,ashb,cthd->acpbd", PAULI[:axes], ket, ket.conj(), optimize=True)
-    return (transfer.real - transfer.imag.swapaxes(0, 1)).reshape(left**2, axes, right**2)
+    return (transfer.real + transfer.imag.swapaxes(0, 1)).reshape(left**2, axes, right**2)
 
 
 def _opened(tensors: Sequence[np.ndarray], axes: np.ndarray, *, is_leading: bool) -> np.ndarray:

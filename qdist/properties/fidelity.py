@@ -66,14 +66,14 @@ class Fidelity(LocalProperty):
         return DenseState(vector_of(self.state))
 
     def of_moments(self, moments: Moments) -> list[Quantity]:
-        return [moments.mean(self._weights)]
+        return [moments.mean(self.weights)]
 
     def of_state(self, state: State) -> float:
         if self.is_wide:
             return pauli_chain(state, self.sites).fidelity(self.state)
-        return float(self._weights @ state.pauli_values(self.sites).ravel())
+        return float(self.weights @ state.pauli_values(self.sites).ravel())
 
     @cached_property
-    def _weights(self) -> np.ndarray:
+    def weights(self) -> np.ndarray:
         values = self.state.pauli_values(np.argsort(np.argsort(self.sites)).tolist()).ravel()
         return np.where(np.abs(values) < 1e-10, 0, values) / 2 ** len(self.sites)

@@ -144,7 +144,7 @@ def test_a_model_predicts_unseen_states_better_than_their_mean(name, chains, tmp
 
 def test_the_default_model_follows_the_geometry():
     large = Recipe.of(LATTICE | {"rows": 4}).space
-    assert [default_model(Recipe.of(CHAIN).space), default_model(large)] == ["born", "masked-diffusion"]
+    assert [default_model(space, 9)[0] for space in (Recipe.of(CHAIN).space, large)] == ["born", "masked-diffusion"]
 
 
 @pytest.mark.parametrize("name", ["masked-diffusion", "quadim"])

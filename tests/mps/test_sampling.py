@@ -5,7 +5,7 @@ import torch
 from qdist.mps.collapse import collapse, collapse_on_cpu
 from qdist.mps.sampling import MpsSampler
 from qdist.mps.state import Mps
-from qdist.schema.measurement import OnePovm
+from qdist.schema.measurement import Measurement
 from qdist.schema.povm import make_povm
 from qdist.spins.noise import Noise
 from tests.systems import PAULI6, SIGMA, chi_square_p, operator, outcome_probabilities, projector, random_vector
@@ -57,7 +57,7 @@ def test_noisy_shots_follow_the_channel_and_then_the_misreading():
     misread = np.kron(np.eye(3), [[0.98, 0.15], [0.02, 0.85]])
     expected = np.einsum("ai,bj,ck,ijk->abc", misread, misread, misread, outcome_probabilities(density, PAULI6))
     povm = make_povm("pauli6", 3)
-    effects = OnePovm(povm, 3, noise.known_readout(povm, 3)).effects(1 - noise.depolarising)
+    effects = Measurement(povm, 3, noise.known_readout(povm, 3)).effects(1 - noise.depolarising)
     sampler = MpsSampler(Mps.of_vectors(vector[None]), effects)
     assert chi_square_p(sampler(60_000, np.random.default_rng(4)), expected) > 1e-3
 

@@ -35,7 +35,7 @@ def peak_bytes(work):
 @pytest.mark.parametrize("compiled", [False, True])
 def test_a_sum_of_terms_has_the_value_and_error_that_their_joint_table_gives(compiled, estimator, monkeypatch):
     monkeypatch.setattr("qdist.shadows.observables._FEW_FACTORS", 0 if compiled else 1000)
-    rng, target = np.random.default_rng(0), Fidelity.of("ket", (0, 1, 2), KET)
+    rng, target = np.random.default_rng(0), Fidelity.read(KET, 3)[0]
     readout = Readout(shots=[(900, 700)] * 3, wrong=[(20, 50), (5, 9), (40, 30)], lost=[(100, 300)] * 3)
     records = detect(measure(chances_of(STATE), rng.integers(27, size=5000), rng), readout.flips, readout.losses, rng)
     asked = Properties((Observable(PauliSum.parse("2")), Observable(every_string(target.weights, 3)), target))

@@ -46,8 +46,6 @@ class Batch:
 
     records: Tensor
     """(G, S, L) int64, 255 for a missing token."""
-    takes_local_bases: ClassVar[bool] = False
-    """Whether it understands the tokens of `qdist.schema.axes`."""
     conditions: Tensor
     """(G, p) float32."""
     noise: Noise
@@ -61,6 +59,8 @@ class ModelOfRecords(Model):
     space: RecordSpace
     takes_missing: ClassVar[bool] = False
     """Whether `loss` understands the missing token."""
+    takes_local_bases: ClassVar[bool] = False
+    """Whether it understands the tokens of `qdist.schema.axes`."""
 
     def prepare(self, conditions: np.ndarray, records: np.ndarray) -> None:
         """Before training, see the training conditions (N, p) and some of their shots (M, L).

@@ -138,9 +138,11 @@ class Tomography(BornMachine):
     def extra_repr(self) -> str:
         if not len(self.shapes):
             return ""
-        sites, chosen = self.space.sites, self.fits[0].shape
-        tried = [f"{Shape(*map(int, sizes)).described(sites)}: {loss:.3f}" for *sizes, loss in self.trials.tolist()]
-        lines = [f"chose {chosen.described(sites)}, by the loss of held-out shots ({'; '.join(tried)})"]
+        chosen, losses = self.fits[0].shape.described(self.space.sites), self.trials[:, -1]
+        lines = [
+            f"chose {chosen} among {len(losses)} sizes, by the loss of held-out shots ({losses.min():.3f} to "
+            f"{losses.max():.3f})"
+        ]
         if self.is_cut_short:
             lines.append("a larger state was left untried; raise model.effort or model.most_bond to try it")
         return "\n".join(lines)

@@ -14,6 +14,7 @@ _FIRST = Shape(bond=4, rank=2)
 """A smaller bond often ends in a state that is cut in two. At rank 2 a coherence between two branches is linear in
 the first tensor, so a few shots can find it; noise on every site would hide it for good."""
 _STARTS = 2
+_FIRST_TOKENS, _FIRST_SHOTS = 60_000, 3000
 _STEPS = 100
 
 
@@ -47,8 +48,10 @@ class Search:
     def best(self) -> Trial:
         """Of shapes that the held-out shots cannot tell apart, the smaller wins."""
         first, sites = _FIRST._replace(bond=min(_FIRST.bond, self.most_bond)), self.shots.space.sites
+        records = self.rng.permutation(self.shots.records)[: max(_FIRST_TOKENS // sites, _FIRST_SHOTS)]
+        some = min(self.shots, Likelihood(self.shots.space, records), key=lambda shots: shots.work(first))
         starts = [
-            fitted(Ansatz.random(first, sites, self.rng), self.shots, 50, is_isotropic=True) for _ in range(_STARTS)
+            fitted(Ansatz.random(first, sites, self.rng), some, _STEPS, is_isotropic=True) for _ in range(_STARTS)
         ]
         self.work_left -= sum(start.work for start in starts)
         best = self._tried(min(starts, key=lambda start: start.loss).ansatz.with_some_noise())
