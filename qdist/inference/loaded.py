@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from qdist.errors import QdistError
-from qdist.models.capabilities import Generates, HasMarginals, HasState, ReadsOut
+from qdist.models.capabilities import FitsShots, Generates, HasMarginals, HasState, ReadsOut
 from qdist.pool import Needs, map_on_pool
 from qdist.schema.povm import MISSING
 from qdist.schema.space import RecordSpace
@@ -89,8 +89,11 @@ class LoadedModel:
 
     @property
     def state_at(self) -> "Callable[[np.ndarray], Mps] | None":
-        """One member's state for a row of conditions, if the model has such."""
-        return (lambda row: self.members(row)[0].noisy_state) if isinstance(self.model, HasState) else None
+        """One member's state for a row of conditions, if it was fitted to find even what few shots show.
+
+        A network may miss a coherence altogether, and shots that look only along its state would then miss it too.
+        """
+        return (lambda row: self.members(row)[0].noisy_state) if isinstance(self.model, FitsShots) else None
 
     def members(self, conditions: np.ndarray) -> "list[Member]":
         import torch

@@ -49,7 +49,7 @@ class Overlap:
     @cached_property
     def ratios(self) -> np.ndarray:
         """(k + 1,). A stratum that no shot measures takes after its neighbours."""
-        found, expected = self._sums
+        found, expected, _ = self._sums
         known = np.flatnonzero(self._totals > 0)
         measured = found.sum(0)[known] / self._totals[known]
         ratios = np.interp(np.arange(expected.shape[1]), known, measured.clip(0, 1))
@@ -58,7 +58,7 @@ class Overlap:
 
     def variance(self, slopes: np.ndarray) -> float:
         """Of Σ slopes · ratios, without what `unmeasured` adds."""
-        shots, (found, expected) = self.shots, self._sums
+        shots, (found, expected, _) = self.shots, self._sums
         of_shot = (expected / shots.counts[:, None])[shots.setting]
         scaled = (found - self.ratios * of_shot) * np.divide(
             slopes, self._totals, where=self._totals > 0, out=0 * slopes
@@ -77,9 +77,16 @@ class Overlap:
         )
 
     def unmeasured(self, slopes: np.ndarray) -> float:
-        """The error from strings that few others stand for. Their scatter cannot show it."""
-        settings = self._totals**2 / np.square(self._sums[1]).sum(0).clip(1e-300)
-        return float(np.linalg.norm(slopes * (1 - self._coverage) * 1.5 / np.maximum(settings, 2)))
+        """The error from strings that others stand for, which their scatter cannot show.
+
+        Those others may be few. And settings that were chosen say little of the rest, unless they are σ's stabilisers.
+        """
+        _, expected, fourth_powers = self._sums
+        settings = self._totals**2 / np.square(expected).sum(0).clip(1e-300)
+        doubt = 1.5 / np.maximum(settings, 2)
+        if not self.shots.are_random:
+            doubt = np.maximum(doubt, 0.6 * np.sqrt((1 - fourth_powers / self._totals.clip(1e-300)).clip(0)))
+        return float(np.linalg.norm(slopes * (1 - self._coverage) * doubt))
 
     def _scatter(self, influences: np.ndarray) -> tuple[float, float]:
         """The variance from the shots within settings, and what the settings' means add to it."""
@@ -111,22 +118,28 @@ class Overlap:
         return len(self.shots.counts) ** 3 << self.shots.sites <= _MOST_SOLVED and not self.shots.are_random
 
     @cached_property
-    def _sums(self) -> tuple[np.ndarray, np.ndarray]:
-        """By stratum: each shot's weighted products (M, k + 1), and what σ gives for each setting's (S, k + 1)."""
+    def _sums(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """By stratum: each shot's weighted products (M, k + 1), and what σ gives for each setting's (S, k + 1).
+
+        Then the total of the latter (k + 1,), with each product weighted by its own square.
+        """
         shots, size = self.shots, self.shots.sites
         strata, at_once = np.eye(size + 1)[sizes_of_sets(size)], max(1, _NUMBERS_AT_ONCE >> size)
         found, expected = np.zeros((len(shots.bits), size + 1)), np.zeros((len(shots.counts), size + 1))
+        fourth_powers = np.zeros(size + 1)
         for first in range(0, len(expected), len(expected) if self._is_solved else at_once):
             own = slice(first, len(expected) if self._is_solved else min(first + at_once, len(expected)))
             parities = self.reference.parities(shots.axes[own])
             weights = self._weights(parities, own)
             expected[own] = (weights * parities) @ strata * shots.counts[own, None]
+            if not shots.are_random:
+                fourth_powers += shots.counts[own] @ (weights * parities**3) @ strata
             for start in range(shots.starts[own.start], shots.starts[own.stop], at_once):
                 rows = slice(start, min(start + at_once, shots.starts[own.stop]))
                 factors = np.stack([np.ones_like(shots.outcomes[:, rows]), shots.outcomes[:, rows]], -1)
                 signs = products([products(half) for half in np.array_split(factors, min(size, 2))])
                 found[rows] = np.multiply(signs, weights[shots.setting[rows] - first], out=signs) @ strata
-        return found, expected
+        return found, expected, fourth_powers
 
     def _weights(self, parities: np.ndarray, own: slice) -> np.ndarray:
         """(s, 2^k): of a shot of these settings, so that what several settings measure counts once."""

@@ -54,7 +54,8 @@ class ManySites:
         if not self.reaches(sites) or max(map(len, state.tensors)) > _MOST_BOND:
             return None
         shots = self.shots(sorted(sites))
-        if not 0 < len(shots.bits) << len(sites) <= MOST_PRODUCTS:
+        # Chosen settings leave a model free to invent whatever they do not measure.
+        if not shots.are_random or len(shots.bits) << len(sites) > MOST_PRODUCTS:
             return None
         overlap = Overlap(shots, PauliChain(state, sorted(sites)))
         slopes = 2 * overlap.shares * np.maximum(np.abs(overlap.ratios), 0.5)

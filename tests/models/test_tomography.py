@@ -145,3 +145,23 @@ def test_born_learns_a_family_from_haar_settings():
     given = {"povm": "haar", "shots_per_setting": 10, "train": {"steps": 200, "folds": 0}, "evaluate.samples": 300}
     metrics = qdist.run(recipe, settings=given).models["born"]
     assert metrics["correlation_rmse"] < 0.025 and metrics["consistent"]
+
+
+def test_stabilisers_alone_check_a_fidelity_and_cannot_tell_a_lost_coherence_from_a_turned_one():
+    rng = np.random.default_rng(0)
+    letters = rng.integers(2, size=(40, 8))
+    letters[:, -1] = letters[:, :-1].sum(1) % 2
+    records = pauli_tokens(dephased_ghz(8, 0.6), np.vstack([np.full((20, 8), 2), letters]), 60, rng)
+    found = qdist.train(qdist.import_data(records), settings=QUICK).predict(fidelities="ghz", subsystems="all")
+    assert abs(found["fidelities"].item() - 0.8) < 3 * found["fidelities_error"].item() < 0.1
+    assert not found["entropies_checked"].item()
+
+
+def test_a_network_that_misses_the_coherence_is_rejected_and_its_purity_is_unchecked():
+    rng = np.random.default_rng(0)
+    dataset = qdist.import_data(pauli_tokens(dephased_ghz(10, 0.8), rng.integers(3, size=(12_000, 10)), 1, rng))
+    run = qdist.train(dataset, model="born", settings={"train.steps": 100})
+    found = run.predict(fidelities="ghz", subsystems="all")
+    assert abs(found["fidelities"].item() - 0.9) < 3 * found["fidelities_error"].item() < 0.2
+    assert not found["entropies_checked"].item()
+    assert "F(ghz" in str(qdist.evaluate(run, dataset, fidelities="ghz")).partition("\n")[0]

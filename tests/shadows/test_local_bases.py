@@ -130,7 +130,10 @@ def test_some_of_a_ghz_states_stabilisers_give_its_fidelity_and_two_of_them_do_n
     letters = rng.integers(2, size=(40, sites))
     letters[:, -1] = letters[:, :-1].sum(1) % 2
     vectors, all_z = dephased_ghz(sites, 0.6), np.full((20, sites), 2)
-    found = qdist.estimate(pauli_tokens(vectors, np.vstack([all_z, letters]), 100, rng), fidelities="ghz")
+    stabilisers = pauli_tokens(vectors, np.vstack([all_z, letters]), 100, rng)
+    other = qdist.estimate(stabilisers, fidelities=[dephased_ghz(sites, 1, 0.7)[0]])  # they miss half of its coherence
+    assert abs(other["fidelities"].item() - 0.5 - 0.3 * np.cos(0.7)) < 2 * other["fidelities_error"].item()
+    found = qdist.estimate(stabilisers, fidelities="ghz")
     assert abs(found["fidelities"].item() - 0.8) < 2.5 * found["fidelities_error"].item() < 0.06
     with pytest.raises(QdistError, match="fidelity"):
         qdist.estimate(pauli_tokens(vectors, np.vstack([all_z, 0 * all_z]), 100, rng), fidelities="ghz")

@@ -27,7 +27,7 @@ from qdist.settings import Overrides, Settings
 
 _SEARCH_WORK, _MEMBERS_WORK = 90, 70
 """At an `effort` of 1, as `Likelihood.work` counts it."""
-_TOKENS_SEARCHED = 1_500_000
+_TOKENS_SEARCHED = 600_000
 _HELD_OUT = 0.2
 _MANY_SETTINGS = 50
 
@@ -133,7 +133,18 @@ class Tomography(BornMachine):
         return [Member(state, 1 / len(self.states)) for state in self.states]
 
     def read_out(self, conditions: Tensor, properties: Properties) -> dict[str, np.ndarray]:
-        return properties.of_states(self.states, self.space)
+        """A fit mistakes some of each qubit's noise for the state's own, which adds up over many sites.
+
+        Half of the shots give twice that bias, so it is taken out of wide values (Quenouille, 1956).
+        """
+        found = properties.of_states(self.states, self.space)
+        if wide := tuple(item for item in properties.named if item.is_wide):
+            for name, of_all in Properties(wide).of_states([self.fits[0].state], self.space).items():
+                halves = found[name][:, is_wide := properties.wide_columns(name)]
+                bias, deviations = halves.mean(0) - of_all, halves - halves.mean(0)
+                widening = np.hypot(1, bias / 2 / deviations.std(0).clip(1e-12))
+                found[name][:, is_wide] = of_all - bias + widening * deviations
+        return found
 
     def extra_repr(self) -> str:
         if not len(self.shapes):
