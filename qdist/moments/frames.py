@@ -68,7 +68,7 @@ def make_frame(measurement: Measurement, estimator: Estimator = "matching", *, e
     components, readout = measurement.ideal_components(), measurement.readout
     sites, tokens = components.shape[:2]
     povm = measurement.povm
-    matches = povm.is_pauli and (estimator == "matching" or povm.basis is not None)
+    matches = (povm.is_pauli or povm.is_local) and (estimator == "matching" or povm.basis is not None)
     if matches:
         values = np.tile(np.sign(np.transpose(povm.components)), (sites, 1, 1))
         weights = np.abs(values)

@@ -6,8 +6,6 @@ three whole numbers. So a shot carries its own setting, and can be shuffled, spl
 
 import numpy as np
 
-from qdist.schema.pauli import PAULI
-
 TOKEN = np.int64
 _STEPS = 1 << 19  # from 0 to 1, which holds an axis to 10⁻⁶
 _SITES_COMPARED = 64
@@ -42,12 +40,6 @@ def unitaries_along(axes: np.ndarray) -> np.ndarray:
     polar, turn = np.arccos(axes[..., 2].clip(-1, 1)) / 2, np.exp(-1j * np.arctan2(axes[..., 1], axes[..., 0]))
     cos, sin = np.cos(polar), np.sin(polar)
     return np.stack([np.stack([cos, turn * sin], -1), np.stack([-turn.conj() * sin, cos], -1)], -2)
-
-
-def projectors(axes: np.ndarray) -> np.ndarray:
-    """(…, 2, 2, 2): on the bits 0 and 1 along each axis (…, 3)."""
-    along = np.tensordot(axes, PAULI[1:], 1)
-    return np.stack([np.eye(2) + along, np.eye(2) - along], -3) / 2
 
 
 def haar_axes(rng: np.random.Generator, *shape: int) -> np.ndarray:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qdist.schema.axes import TOKEN, axes_of_tokens
+from qdist.schema.axes import axes_of_tokens
 from qdist.schema.pauli import PAULI
 from qdist.schema.povm import Povm
 from qdist.schema.readout import Readout
@@ -13,6 +13,7 @@ from qdist.schema.readout import Readout
 @dataclass(frozen=True)
 class Measurement:
     povm: Povm
+    """In local bases, its tables of effects are those of a model's Pauli samples."""
     sites: int
     readout: Readout | None = None
 
@@ -41,16 +42,15 @@ class Measurement:
         """(L, 2): what each bit that is read stands for, so that its mean is that of the true ±1."""
         return np.array([1.0, -1.0]) @ self._undone(self.bit_confusion())
 
-    def components_given_basis(self, records: np.ndarray) -> np.ndarray:
-        """(…, L, 4): of the effect of each token (…, L), among the two that its basis can give."""
-        read = self.bit_confusion()[np.arange(self.sites), records % 2]
-        along = (read[..., :1] - read[..., 1:]) * axes_of_tokens(records)
-        return np.concatenate([read.sum(-1, keepdims=True), along], -1) / 2
-
     def components_of(self, records: np.ndarray) -> np.ndarray:
-        """(…, L, 4): of each token's effect. That of a missing one is the identity."""
-        if records.dtype == TOKEN:
-            return self.components_given_basis(records)
+        """(…, L, 4): of each token's effect. That of a missing one is the identity.
+
+        In local bases it is the effect given the setting.
+        """
+        if self.povm.is_local:
+            read = self.bit_confusion()[np.arange(self.sites), records % 2]
+            along = (read[..., :1] - read[..., 1:]) * axes_of_tokens(records)
+            return np.concatenate([read.sum(-1, keepdims=True), along], -1) / 2
         table = np.concatenate([self.components(), np.tile(np.eye(1, 4), (self.sites, 1, 1))], 1)
         return table[np.arange(self.sites), np.minimum(records, self.povm.outcomes)]
 

@@ -1,7 +1,6 @@
 """Arrays over all outcomes of k qubits, or over all sets of them. The first qubit is the most significant bit."""
 
 from functools import reduce
-from typing import Any
 
 import numpy as np
 
@@ -13,11 +12,8 @@ def sizes_of_sets(qubits: int) -> np.ndarray:
     return np.bitwise_count(np.arange(2**qubits))
 
 
-def on_each_qubit(matrices: Any, rows: Any) -> Any:
-    """The Kronecker products of `matrices` (S or 1, k, 2, 2) on `rows` (S or 1, 2^k · n), which become (S, n · 2^k).
-
-    They may be arrays or tensors.
-    """
+def on_each_qubit(matrices: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """The Kronecker products of `matrices` (S or 1, k, 2, 2) on `rows` (S or 1, 2^k)."""
     qubits = matrices.shape[1]
     for group in np.array_split(range(qubits), -(-qubits // _TOGETHER)):
         product = reduce(_kron, [matrices[:, qubit] for qubit in group.tolist()])
@@ -25,6 +21,6 @@ def on_each_qubit(matrices: Any, rows: Any) -> Any:
     return rows.reshape(len(rows), -1)
 
 
-def _kron(first: Any, second: Any) -> Any:
+def _kron(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     both = first[:, :, None, :, None] * second[:, None, :, None]
     return both.reshape(len(both), first.shape[1] * second.shape[1], -1)

@@ -46,7 +46,7 @@ class RecordSpace(Settings):
 
     @property
     def measurement(self) -> Measurement:
-        return Measurement(self.as_drawn.povm, self.sites, self.readout)
+        return Measurement(self.povm, self.sites, self.readout)
 
     @property
     def as_drawn(self) -> "RecordSpace":

@@ -34,6 +34,7 @@ from qdist.settings import Overrides, Settings
 
 _LONGEST_PURE_LADDER, _LONGEST_MIXED_LADDER = 130, 16
 """Bond dimensions. A total spin S needs about S², and past these the tensors with no symmetry are the faster."""
+_OF_THE_STATE = {"symmetry", "bond", "purification", "depolarised"}
 _WHOLE_IN_A_SMALL_BOND = 5  # sites
 
 
@@ -115,12 +116,7 @@ class ConditionalBorn(BornMachine):
 
     @classmethod
     def varieties(cls, space: RecordSpace, given: Overrides) -> dict[str, Overrides]:
-        if {key.lower() for key in given} & {
-            "symmetry",
-            "bond",
-            "purification",
-            "depolarised",
-        } or "su2" in space.symmetries:
+        if _OF_THE_STATE & {key.lower() for key in given} or "su2" in space.symmetries:
             return {}
         found: dict[str, Overrides] = {"axial symmetry": {"symmetry": "axial"}} if space.survey.is_axial else {}
         if "noiseless" in space.symmetries:
@@ -152,11 +148,11 @@ class ConditionalBorn(BornMachine):
         """The members' own negative log-likelihoods: they never see each other, so that they stay independent."""
         is_relabelled = self.settings.symmetry == "none" and not self.space.has_local_bases
         records = self.augment(batch) if is_relabelled else batch.records
-        stretch: Tensor | float = 1
-        if self.training and self.space.scaled.any():  # what is learned at one energy then serves the others
-            stretch = (2 * batch.noise.uniform(self.settings.members).T.reshape(-1, 1) - 1).exp()
         if not self.training:
             return -self.member_log_probabilities(batch.conditions, records).mean(0)
+        stretch: Tensor | float = 1
+        if self.space.scaled.any():  # what is learned at one energy then serves the others
+            stretch = (2 * batch.noise.uniform(self.settings.members).T.reshape(-1, 1) - 1).exp()
         # Each shot goes to half of the members, always the same half, so that their spread shows shot noise too.
         members = torch.arange(self.settings.members, device=records.device)
         place = (batch.keys + members[:, None, None] * 0x9E3779B1) % (1 << 31)

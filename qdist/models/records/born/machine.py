@@ -29,7 +29,7 @@ class BornMachine(ModelOfRecords, ABC):
 
     def effects_of(self, records: Tensor) -> Tensor:
         """The Pauli components (…, L, 4) of each qubit's effect."""
-        tokens = records.cpu().numpy().astype(self.space.token_type, copy=False)
+        tokens = records.cpu().numpy()
         return torch.from_numpy(self.space.measurement.components_of(tokens)).to(records.device, torch.float32)
 
     def distribution(self, conditions: Tensor | Sequence[float] | np.ndarray = ()) -> "Distribution":

@@ -9,11 +9,11 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from qdist.models.records.tomography.ansatz import Shape
+from qdist.mps.dense_likelihood import Outcomes, dense_log_likelihood
 from qdist.mps.noisy_likelihood import noisy_log_weights, summed_log_weights
 from qdist.schema.axes import axes_of_tokens, distinct_settings, unitaries_along
 from qdist.schema.pauli import PAULI
 from qdist.schema.povm import MISSING
-from qdist.schema.qubit_products import on_each_qubit
 from qdist.schema.space import RecordSpace
 
 _MOST_AMPLITUDES = 1 << 23
@@ -42,7 +42,7 @@ class Likelihood:
         if shape.purification > 1 or sites > 16 or not self._settings:
             return np.inf
         outcomes = self._settings * 2**sites
-        return 1e-9 * outcomes * (25 + 22 * shape.rank) if outcomes * shape.rank <= _MOST_AMPLITUDES else np.inf
+        return 1e-9 * outcomes * (10 + 18 * shape.rank) if outcomes * shape.rank <= _MOST_AMPLITUDES else np.inf
 
     @cached_property
     def _settings(self) -> int:
@@ -105,18 +105,14 @@ class BySetting:
         firsts, setting = distinct_settings(records)
         axes, bits = axes_of_tokens(records[firsts]), (records % 2) @ (1 << np.arange(space.sites))[::-1]
         cells, counts = np.unique((setting << space.sites) + bits, return_counts=True)
-        self.cells, self.counts = torch.from_numpy(cells), torch.from_numpy(counts)
+        self.seen = Outcomes(*np.divmod(cells, 1 << space.sites), counts)
         self.axes = torch.from_numpy(axes).float()
         self.unitaries = torch.from_numpy(unitaries_along(axes)).to(torch.complex64)
         self.confusion = torch.from_numpy(space.measurement.bit_confusion()).float()
 
     def total(self, tensors: list[Tensor], channels: Tensor) -> Tensor:
-        vectors = reduce(lambda left, right: torch.tensordot(left, right, 1), tensors).flatten(1).T
-        unitaries, misreading = self._measured(channels.float())
-        amplitudes = on_each_qubit(unitaries, (vectors / vectors.norm()).reshape(1, -1))
-        chances = torch.view_as_real(amplitudes).square().view(len(unitaries), vectors.shape[1], -1, 2).sum(1)
-        read = on_each_qubit(misreading, chances[..., 0] + chances[..., 1])
-        return (read.flatten()[self.cells].clamp(min=1e-30).log().double() * self.counts).sum()
+        vectors = reduce(lambda left, right: torch.tensordot(left, right, 1), tensors).flatten(1)
+        return dense_log_likelihood(vectors / vectors.norm(), *self._measured(channels.float()), self.seen)
 
     def _measured(self, channels: Tensor) -> tuple[Tensor, Tensor]:
         """The unitaries (S, L, 2, 2) of those axes, and P(bit read | bit) (S, L, 2, 2)."""

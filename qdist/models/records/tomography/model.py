@@ -1,12 +1,15 @@
 """Maximum-likelihood tomography of one mixed state, as an ensemble of purified matrix product states."""
 
+from collections.abc import Iterator
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import torch
 from pydantic import Field
 from scipy.special import logsumexp
+from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
 
 from qdist.errors import QdistError
@@ -37,7 +40,7 @@ class TomographySettings(Settings):
     """Each is fitted to half of the settings, and the next to the other half."""
     most_bond: int = Field(32, ge=1, le=64)
     effort: float = Field(1, gt=0, le=1000)
-    """A factor on the most work that the fit may take. It counts operations, so the result is the same anywhere."""
+    """A factor on the most work that the fit may take. It counts operations, and not seconds."""
 
 
 class Tomography(BornMachine):
@@ -67,27 +70,31 @@ class Tomography(BornMachine):
         return 0
 
     def fit_shots(self, records: np.ndarray, rng: np.random.Generator) -> None:
-        effort, units = self.settings.effort, _units(records, self.space)
+        units, settings = _units(records, self.space), self.settings
+        search = self._search(records, units, rng)
+        # The likelihoods have threads of their own, which the libraries' idle ones would slow.
+        with threadpool_limits(1), progress(None, "fit", "state", total=1 + settings.members, delay=2) as bar:
+            best, everything = search.best(), Likelihood(self.space, records)
+            bar.update()
+            rival, passes = search.rival(best), 1.5 + settings.members / 2
+            steps = 1 + int(_MEMBERS_WORK * settings.effort / passes / everything.work(max(best.shape, rival.shape)))
+            fits = [fitted(best.ansatz, everything, min(3 * steps // 2, 300)).ansatz]
+            for number, half in enumerate(islice(_halves(records, units, rng), settings.members)):
+                start = rival.ansatz if rival is not best and number % 4 >= 2 else fits[0]
+                fits.append(fitted(start.with_some_noise(), Likelihood(self.space, half), min(steps, 200)).ansatz)
+                bar.update()
+        self._keep(fits, search)
+
+    def _search(self, records: np.ndarray, units: np.ndarray, rng: np.random.Generator) -> Search:
         lots = (rng.permutation(units.max() + 1)[units] + 0.5) / (units.max() + 1)
-        searched = min(1, _TOKENS_SEARCHED * effort / records.size)
+        searched = min(1, _TOKENS_SEARCHED * max(self.settings.effort, 1) / records.size)
         is_held = lots <= max(_HELD_OUT * searched, lots.min())
         shots, held_out = (
             Likelihood(self.space, records[chosen]) for chosen in (~is_held & (lots < searched), is_held)
         )
-        search = Search(shots, held_out, self.settings.most_bond, _SEARCH_WORK * effort, rng)
-        with progress(None, "fit", "state", total=2 + self.settings.members, delay=2) as bar:
-            best, everything = search.best(), Likelihood(self.space, records)
-            bar.update()
-            steps = _MEMBERS_WORK * effort / everything.work(best.shape) / (1.5 + self.settings.members / 2)
-            fits = [fitted(best.ansatz, everything, min(int(1.5 * steps) + 1, 300)).ansatz]
-            bar.update()
-            for _ in range(self.settings.members // 2):
-                in_first = rng.permutation(units.max() + 1)[units] % 2 == 0
-                for half in (records[in_first], records[~in_first]):
-                    fits.append(
-                        fitted(fits[0].with_some_noise(), Likelihood(self.space, half), min(int(steps) + 1, 200)).ansatz
-                    )
-                    bar.update()
+        return Search(shots, held_out, self.settings.most_bond, _SEARCH_WORK * self.settings.effort, rng)
+
+    def _keep(self, fits: list[Ansatz], search: Search) -> None:
         numbers = np.concatenate([tensor.ravel() for fit in fits for tensor in fit.tensors])
         self.load_state_dict(
             {
@@ -101,7 +108,7 @@ class Tomography(BornMachine):
 
     def load_state_dict(self, state_dict: Any, *arguments: Any, **keywords: Any) -> Any:
         for name, own in (*self.named_parameters(), *self.named_buffers()):
-            own.data = own.new_empty(state_dict.get(name, own).shape)
+            own.data = own.new_empty(state_dict.get(name, own).shape[:1] + own.shape[1:])
         return super().load_state_dict(state_dict, *arguments, **keywords)
 
     @cached_property
@@ -138,10 +145,11 @@ class Tomography(BornMachine):
         Half of the shots give twice that bias, so it is taken out of wide values (Quenouille, 1956).
         """
         found = properties.of_states(self.states, self.space)
+        is_alike = [fit.shape == self.fits[0].shape for fit in self.fits[1:]]
         if wide := tuple(item for item in properties.named if item.is_wide):
             for name, of_all in Properties(wide).of_states([self.fits[0].state], self.space).items():
                 halves = found[name][:, is_wide := properties.wide_columns(name)]
-                bias, deviations = halves.mean(0) - of_all, halves - halves.mean(0)
+                bias, deviations = halves[is_alike].mean(0) - of_all, halves - halves.mean(0)
                 widening = np.hypot(1, bias / 2 / deviations.std(0).clip(1e-12))
                 found[name][:, is_wide] = of_all - bias + widening * deviations
         return found
@@ -154,8 +162,10 @@ class Tomography(BornMachine):
             f"chose {chosen} among {len(losses)} sizes, by the loss of held-out shots ({losses.min():.3f} to "
             f"{losses.max():.3f})"
         ]
+        if rivals := {fit.shape for fit in self.fits} - {self.fits[0].shape}:
+            lines.append(f"half of the members have {rivals.pop().described(self.space.sites)}, which did as well")
         if self.is_cut_short:
-            lines.append("a larger state was left untried; raise model.effort or model.most_bond to try it")
+            lines.append("a larger bond was left untried; raise model.effort or model.most_bond to try it")
         return "\n".join(lines)
 
 
@@ -164,3 +174,10 @@ def _units(records: np.ndarray, space: RecordSpace) -> np.ndarray:
     if space.has_local_bases and (settings := distinct_settings(records)[1]).max() + 1 >= _MANY_SETTINGS:
         return settings
     return np.arange(len(records))
+
+
+def _halves(records: np.ndarray, units: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """A random half, the other half, and so on."""
+    while True:
+        in_first = rng.permutation(units.max() + 1)[units] % 2 == 0
+        yield from (records[in_first], records[~in_first])

@@ -43,7 +43,7 @@ class Search:
     rng: np.random.Generator
     trials: list[Trial] = field(default_factory=list)
     is_cut_short: bool = False
-    """Whether a larger shape was left untried, for its cost or for `most_bond`."""
+    """Whether a larger bond was left untried, for its cost or for `most_bond`."""
 
     def best(self) -> Trial:
         """Of shapes that the held-out shots cannot tell apart, the smaller wins."""
@@ -58,6 +58,12 @@ class Search:
         while better := self._smaller(best) or self._larger(best):
             best = better
         return best
+
+    def rival(self, best: Trial) -> Trial:
+        """The best other bond, if the held-out shots hardly prefer `best` to it; and else `best` itself."""
+        others = [trial for trial in self.trials if trial.shape[1:] == best.shape[1:] and trial is not best]
+        rival = max(others, key=lambda trial: trial.held_out.sum(), default=best)
+        return rival if best.lead_over(rival) < 1.5 else best
 
     def _larger(self, best: Trial) -> Trial | None:
         """One more step than seems needed, since a fit may be stuck where a larger one is not."""
@@ -85,7 +91,7 @@ class Search:
             if any(shape.is_like(trial.shape, sites) for trial in self.trials):
                 continue
             if shape.bonds(sites).max() > self.most_bond or self.shots.work(shape) * _STEPS / 2 > self.work_left:
-                self.is_cut_short |= shape > start.shape
+                self.is_cut_short |= shape.bond > start.shape.bond and shape[1:] == start.shape[1:]
                 continue
             yield self._tried(start.ansatz.reshaped(shape, self.rng))
 
