@@ -71,38 +71,41 @@ class Tomography(BornMachine):
 
     def fit_shots(self, records: np.ndarray, rng: np.random.Generator) -> None:
         units, settings = _units(records, self.space), self.settings
-        search = self._search(records, units, rng)
+        lots = (rng.permutation(units.max() + 1)[units] + 0.5) / (units.max() + 1)
+        share = _TOKENS_SEARCHED * max(settings.effort, 1) / records.size
         # The likelihoods have threads of their own, which the libraries' idle ones would slow.
         with threadpool_limits(1), progress(None, "fit", "state", total=1 + settings.members, delay=2) as bar:
-            best, everything = search.best(), Likelihood(self.space, records)
-            bar.update()
-            rival, passes = search.rival(best), 1.5 + settings.members / 2
-            steps = 1 + int(_MEMBERS_WORK * settings.effort / passes / everything.work(max(best.shape, rival.shape)))
+            searches = [self._search(records, lots, min(share, 1), rng)]
+            best, everything = searches[0].best(), Likelihood(self.space, records)
+            if share < 0.7:
+                searches.append(self._search(records, lots, 1, rng))
+                best = searches[1].grown(searches[0], best)
+            passes = 1.5 + settings.members / 2
+            steps = 1 + int(_MEMBERS_WORK * settings.effort / passes / everything.work(best.shape))
             fits = [fitted(best.ansatz, everything, min(3 * steps // 2, 300)).ansatz]
-            for number, half in enumerate(islice(_halves(records, units, rng), settings.members)):
-                start = rival.ansatz if rival is not best and number % 4 >= 2 else fits[0]
-                fits.append(fitted(start.with_some_noise(), Likelihood(self.space, half), min(steps, 200)).ansatz)
+            bar.update()
+            for half in islice(_halves(records, units, rng), settings.members):
+                fits.append(fitted(fits[0].with_some_noise(), Likelihood(self.space, half), min(steps, 200)).ansatz)
                 bar.update()
-        self._keep(fits, search)
+        self._keep(fits, searches)
 
-    def _search(self, records: np.ndarray, units: np.ndarray, rng: np.random.Generator) -> Search:
-        lots = (rng.permutation(units.max() + 1)[units] + 0.5) / (units.max() + 1)
-        searched = min(1, _TOKENS_SEARCHED * max(self.settings.effort, 1) / records.size)
-        is_held = lots <= max(_HELD_OUT * searched, lots.min())
-        shots, held_out = (
-            Likelihood(self.space, records[chosen]) for chosen in (~is_held & (lots < searched), is_held)
-        )
+    def _search(self, records: np.ndarray, lots: np.ndarray, share: float, rng: np.random.Generator) -> Search:
+        """On a `share` of the shots: those with the lowest `lots` (M,). No search fits what another holds out."""
+        is_held = lots <= max(_HELD_OUT * share, lots.min())
+        is_fitted = (lots > max(_HELD_OUT, lots.min())) & (lots < _HELD_OUT + (1 - _HELD_OUT) * share)
+        shots, held_out = (Likelihood(self.space, records[chosen]) for chosen in (is_fitted, is_held))
         return Search(shots, held_out, self.settings.most_bond, _SEARCH_WORK * self.settings.effort, rng)
 
-    def _keep(self, fits: list[Ansatz], search: Search) -> None:
+    def _keep(self, fits: list[Ansatz], searches: list[Search]) -> None:
+        trials = [trial for search in searches for trial in search.trials]
         numbers = np.concatenate([tensor.ravel() for fit in fits for tensor in fit.tensors])
         self.load_state_dict(
             {
                 "tensors": torch.view_as_real(torch.from_numpy(numbers)).float(),
                 "noise": torch.from_numpy(np.array([fit.noise for fit in fits])).float(),
                 "shapes": torch.tensor([fit.shape for fit in fits]),
-                "trials": torch.tensor([[*trial.shape, -float(trial.held_out.mean())] for trial in search.trials]),
-                "is_cut_short": torch.tensor(search.is_cut_short),
+                "trials": torch.tensor([[*trial.shape, -float(trial.held_out.mean())] for trial in trials]),
+                "is_cut_short": torch.tensor(searches[-1].is_cut_short),
             }
         )
 
@@ -145,11 +148,10 @@ class Tomography(BornMachine):
         Half of the shots give twice that bias, so it is taken out of wide values (Quenouille, 1956).
         """
         found = properties.of_states(self.states, self.space)
-        is_alike = [fit.shape == self.fits[0].shape for fit in self.fits[1:]]
         if wide := tuple(item for item in properties.named if item.is_wide):
             for name, of_all in Properties(wide).of_states([self.fits[0].state], self.space).items():
                 halves = found[name][:, is_wide := properties.wide_columns(name)]
-                bias, deviations = halves[is_alike].mean(0) - of_all, halves - halves.mean(0)
+                bias, deviations = halves.mean(0) - of_all, halves - halves.mean(0)
                 widening = np.hypot(1, bias / 2 / deviations.std(0).clip(1e-12))
                 found[name][:, is_wide] = of_all - bias + widening * deviations
         return found
@@ -157,13 +159,8 @@ class Tomography(BornMachine):
     def extra_repr(self) -> str:
         if not len(self.shapes):
             return ""
-        chosen, losses = self.fits[0].shape.described(self.space.sites), self.trials[:, -1]
-        lines = [
-            f"chose {chosen} among {len(losses)} sizes, by the loss of held-out shots ({losses.min():.3f} to "
-            f"{losses.max():.3f})"
-        ]
-        if rivals := {fit.shape for fit in self.fits} - {self.fits[0].shape}:
-            lines.append(f"half of the members have {rivals.pop().described(self.space.sites)}, which did as well")
+        chosen, tried = self.fits[0].shape.described(self.space.sites), len(self.trials[:, :3].unique(dim=0))
+        lines = [f"chose {chosen} among {tried} sizes, by the likelihood of held-out shots"]
         if self.is_cut_short:
             lines.append("a larger bond was left untried; raise model.effort or model.most_bond to try it")
         return "\n".join(lines)

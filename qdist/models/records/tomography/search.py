@@ -59,11 +59,17 @@ class Search:
             best = better
         return best
 
-    def rival(self, best: Trial) -> Trial:
-        """The best other bond, if the held-out shots hardly prefer `best` to it; and else `best` itself."""
-        others = [trial for trial in self.trials if trial.shape[1:] == best.shape[1:] and trial is not best]
-        rival = max(others, key=lambda trial: trial.held_out.sum(), default=best)
-        return rival if best.lead_over(rival) < 1.5 else best
+    def grown(self, earlier: "Search", best: Trial) -> Trial:
+        """From the `best` of a search on fewer shots, which could afford a smaller bond than these can."""
+        best = self._tried(best.ansatz, _STEPS // 2)
+        for bond in (size for size in _BONDS if size > best.shape.bond):
+            shape = best.shape._replace(bond=bond)
+            start = next((trial for trial in earlier.trials if trial.shape == shape), best)
+            larger = next(self._each(start, [shape], _STEPS // 2), None)
+            if not larger or larger.lead_over(best) < 1:
+                return best
+            best = larger
+        return best
 
     def _larger(self, best: Trial) -> Trial | None:
         """One more step than seems needed, since a fit may be stuck where a larger one is not."""
@@ -84,19 +90,19 @@ class Search:
         purer = self._each(best, [Shape(bond, max(1, rank // 2), purification)])
         return next((trial for trial in purer if trial.lead_over(best) > 1), None)
 
-    def _each(self, start: Trial, shapes: list[Shape]) -> Iterator[Trial]:
+    def _each(self, start: Trial, shapes: list[Shape], steps: int = _STEPS) -> Iterator[Trial]:
         """Those that are new and can be afforded."""
         sites = self.shots.space.sites
         for shape in shapes:
             if any(shape.is_like(trial.shape, sites) for trial in self.trials):
                 continue
-            if shape.bonds(sites).max() > self.most_bond or self.shots.work(shape) * _STEPS / 2 > self.work_left:
-                self.is_cut_short |= shape.bond > start.shape.bond and shape[1:] == start.shape[1:]
+            if shape.bonds(sites).max() > self.most_bond or self.shots.work(shape) * steps / 2 > self.work_left:
+                self.is_cut_short |= shape.bond >= start.shape.bond and shape[1:] == start.shape[1:]
                 continue
-            yield self._tried(start.ansatz.reshaped(shape, self.rng))
+            yield self._tried(start.ansatz.reshaped(shape, self.rng), steps)
 
-    def _tried(self, start: Ansatz) -> Trial:
-        steps = min(_STEPS, self.work_left / self.shots.work(start.shape))
+    def _tried(self, start: Ansatz, most_steps: int = _STEPS) -> Trial:
+        steps = min(most_steps, self.work_left / self.shots.work(start.shape))
         found = fitted(start, self.shots, max(int(steps), 1))
         self.work_left -= found.work
         self.trials.append(Trial(found.ansatz, log_likelihoods(found.ansatz, self.held_out)))
