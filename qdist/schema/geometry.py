@@ -1,16 +1,16 @@
-"""Which sites are neighbours, and which sites each condition touches."""
+"""Where the sites are, which are neighbours, and which sites each condition touches."""
 
 import re
 from collections.abc import Iterable, Sequence
 from typing import Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, FiniteFloat, model_validator
 
 from qdist.errors import QdistError
 from qdist.settings import Settings, check
 
-MAX_SITES = 1000
+MAX_SITES = 1024
 Edge = tuple[int, int]
 
 
@@ -35,9 +35,13 @@ class Geometry(Settings):
     sites: int = Field(ge=1, le=MAX_SITES)
     edges: tuple[Edge, ...] = ()
     conditions: tuple[Condition, ...] = ()
+    positions: tuple[tuple[FiniteFloat, FiniteFloat], ...] = Field((), exclude_if=lambda positions: not positions)
+    """(x, y) of each site, in any one unit, where the data gives them."""
 
     @model_validator(mode="after")
     def _lies_on_the_sites(self) -> Self:
+        if self.positions and not len(self.positions) == len(set(self.positions)) == self.sites:
+            raise ValueError(f"the positions must be {self.sites} different points, one for each site")
         for i, j in self.edges:
             if i == j or not (0 <= i < self.sites and 0 <= j < self.sites):
                 raise ValueError(f"the edge ({i}, {j}) must join two different sites from 0 to {self.sites - 1}")
@@ -57,6 +61,22 @@ class Geometry(Settings):
     @property
     def is_chain(self) -> bool:
         return {tuple(sorted(edge)) for edge in self.edges} == set(chain_edges(self.sites))
+
+    @property
+    def lattice_shape(self) -> tuple[int, int] | None:
+        """Rows and columns, if the edges are those of an open square lattice numbered row by row. A chain is one row."""
+        edges = {tuple(sorted(edge)) for edge in self.edges}
+        columns = self.sites if self.is_chain else max((j - i for i, j in edges), default=1)
+        rows = self.sites // columns
+        return (rows, columns) if rows * columns == self.sites and edges == set(lattice_edges(rows, columns)) else None
+
+    def coordinates(self) -> np.ndarray | None:
+        """(L, 2): the positions, or else column and row on a chain or a square lattice."""
+        if self.positions:
+            return np.array(self.positions)
+        if shape := self.lattice_shape:
+            return np.stack(np.divmod(np.arange(self.sites), shape[1])[::-1], 1).astype(float)
+        return None
 
     def resized_chain(self, sites: int) -> "Geometry":
         """A chain of another length, with each kind of condition on all its edges, on all its sites, or global."""
@@ -82,16 +102,9 @@ class Geometry(Settings):
 
     def distances(self) -> np.ndarray:
         """Edges on the shortest path between two sites (L, L); L where there is none."""
-        step = self.adjacency().astype(np.float32)
-        reached = np.eye(self.sites, dtype=bool)
-        distance = np.where(reached, 0, self.sites)
-        for hops in range(1, self.sites):
-            fresh = (reached @ step > 0) & ~reached
-            if not fresh.any():
-                break
-            distance[fresh] = hops
-            reached |= fresh
-        return distance
+        from scipy.sparse.csgraph import shortest_path
+
+        return shortest_path(self.adjacency(), unweighted=True).clip(max=self.sites).astype(int)
 
 
 def place_in_name(name: str) -> tuple[str, tuple[int, ...]]:

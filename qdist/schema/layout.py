@@ -31,7 +31,7 @@ def laid_out(old: Geometry, layout: str | Sequence[Edge] | None, place: Place | 
         places: Sequence[tuple[int, ...]] = edges if place == "edges" else [(site,) for site in range(old.sites)]
         if not any(len(condition.sites) == (2 if place == "edges" else 1) for condition in conditions):
             conditions = _in_turn(old.conditions, places, place)
-    return check(Geometry, {"sites": old.sites, "edges": edges, "conditions": conditions})
+    return check(Geometry, {**dict(old), "edges": edges, "conditions": conditions})
 
 
 def _moved(condition: Condition, kind: str, sites: tuple[int, ...]) -> Condition:

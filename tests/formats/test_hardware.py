@@ -161,7 +161,7 @@ def test_so_does_a_recipe(tmp_path, way):
         ("a.csv", "basis,outcome\nZ,110\nZ,1\n", "line 3: the outcomes differ in length"),
         ("a.csv", COUNTS.replace("count", "shots"), "no column 'count'"),
         ("a.csv", "outcome,count\n010,4\n", "state the basis"),
-        ("a.csv", f"basis,outcome\n{'X' * 1001},1\n", "1,001 sites"),
+        ("a.csv", f"basis,outcome\n{'X' * 1025},1\n", "1,025 sites"),
         ("a.txt", HUANG + "Z 1 X 0 Y 1\n", "line 4"),
         ("a.txt", HUANG + "Z 1 X 1\n", "line 4"),
         ("a.json", '[{"basis": "XY", "counts": {"0x4": 1}}]', "entry 0"),

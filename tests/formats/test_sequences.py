@@ -71,7 +71,7 @@ def test_rfams_seed_alignment_is_read_whole(published):
         ("x.fasta", FASTA + ">c\nACGÜUA\n", "'c' has 'Ü' at position 4"),
         ("x.fasta", FASTA + ">c\n", "'c' has 0 letters"),
         ("x.fasta", "ACGUACGUACGU\n" + FASTA, "line 1"),
-        ("x.fasta", ">long\n" + "A" * 1001, "give 1 to 1000"),
+        ("x.fasta", ">long\n" + "A" * 1025, "give 1 to 1024"),
         ("x.fasta", "", "no sequence"),
         ("x.fasta.gz", FASTA, "gzip"),
         ("x.sto", STOCKHOLM.replace("//", ""), "cut short"),
