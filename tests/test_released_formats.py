@@ -24,7 +24,8 @@ def first_pair(results):
 
 
 def test_every_model_has_a_run_here():
-    assert {Run.open(path.parent).config.model_name for path in FOLDER.glob("*/run.json")} == {*MODELS, *MAP_MODELS}
+    runs = (Run.open(path.parent) for path in FOLDER.parent.glob("*/*/run.json"))
+    assert {run.config.model_name for run in runs} == {*MODELS, *MAP_MODELS}
 
 
 def test_a_dataset_opens_whole(tmp_path):
@@ -91,3 +92,11 @@ def test_version_2_keeps_a_runs_fringes_and_shots():
     assert [len(records) for records in RecordRun.open(run).shots.records] == [60] * 24
     found = run.predict({"t": [0.2]})
     assert abs(found["one_site"] - np.cos(0.4 * np.pi)) < 3 * found["one_site_error"] < 1
+
+
+@pytest.mark.parametrize("model", ["tomography", "axial"])
+def test_version_2_keeps_local_bases_and_the_models_of_them(model):
+    folder = FOLDER.with_name("v2")
+    expected, dataset = json.loads((folder / "expected.json").read_text()), qdist.verify(folder / "haar")
+    assert first_pair(qdist.estimate(dataset)) == pytest.approx(expected["haar"])
+    assert qdist.score(folder / f"haar-{model}", dataset)["nll"].mean() == pytest.approx(expected[model], abs=1e-3)

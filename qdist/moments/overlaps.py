@@ -8,7 +8,7 @@ shadow with σ as a control variate, so that the luck of the draw adds little.
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numba import njit
@@ -36,6 +36,19 @@ class Reference(Protocol):
         """(k + 1,): the part of the purity that the strings on 0, 1, 2, … sites have."""
 
 
+class _Sums(NamedTuple):
+    """Each has a last axis for the k + 1 strata."""
+
+    found: np.ndarray
+    """Each shot's weighted products of outcomes."""
+    expected: np.ndarray
+    """What σ gives for those of each setting."""
+    noise: np.ndarray
+    """The variance of all that is `found`, if the outcomes were random."""
+    fourth_powers: np.ndarray
+    """All that is `expected`, with each product weighted by its own square."""
+
+
 @dataclass(frozen=True, eq=False)
 class Overlap:
     shots: SettingShots
@@ -49,7 +62,7 @@ class Overlap:
     @cached_property
     def ratios(self) -> np.ndarray:
         """(k + 1,). A stratum that no shot measures takes after its neighbours."""
-        found, expected, _ = self._sums
+        found, expected, *_ = self._sums
         known = np.flatnonzero(self._totals > 0)
         measured = found.sum(0)[known] / self._totals[known]
         ratios = np.interp(np.arange(expected.shape[1]), known, measured.clip(0, 1))
@@ -58,7 +71,7 @@ class Overlap:
 
     def variance(self, slopes: np.ndarray) -> float:
         """Of Σ slopes · ratios, without what `unmeasured` adds."""
-        shots, (found, expected, _) = self.shots, self._sums
+        shots, (found, expected, *_) = self.shots, self._sums
         of_shot = (expected / shots.counts[:, None])[shots.setting]
         scaled = (found - self.ratios * of_shot) * np.divide(
             slopes, self._totals, where=self._totals > 0, out=0 * slopes
@@ -81,7 +94,7 @@ class Overlap:
 
         Those others may be few. And settings that were chosen say little of the rest, unless they are σ's stabilisers.
         """
-        _, expected, fourth_powers = self._sums
+        _, expected, _, fourth_powers = self._sums
         settings = self._totals**2 / np.square(expected).sum(0).clip(1e-300)
         doubt = 1.5 / np.maximum(settings, 2)
         if not self.shots.are_random:
@@ -99,8 +112,9 @@ class Overlap:
 
     @cached_property
     def _totals(self) -> np.ndarray:
-        totals = self._sums[1].sum(0)
-        return np.where(totals > 1e-12, totals, 0)
+        """Of what is `expected`; 0 where so little of σ was measured that the ratio's noise would pass 1."""
+        totals = self._sums.expected.sum(0)
+        return np.where((totals > 1e-12) & (totals**2 >= 0.99 * self._sums.noise), totals, 0)
 
     @cached_property
     def _coverage(self) -> np.ndarray:
@@ -118,28 +132,25 @@ class Overlap:
         return len(self.shots.counts) ** 3 << self.shots.sites <= _MOST_SOLVED and not self.shots.are_random
 
     @cached_property
-    def _sums(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """By stratum: each shot's weighted products (M, k + 1), and what σ gives for each setting's (S, k + 1).
-
-        Then the total of the latter (k + 1,), with each product weighted by its own square.
-        """
-        shots, size = self.shots, self.shots.sites
+    def _sums(self) -> _Sums:
+        shots, size, settings = self.shots, self.shots.sites, len(self.shots.counts)
         strata, at_once = np.eye(size + 1)[sizes_of_sets(size)], max(1, _NUMBERS_AT_ONCE >> size)
-        found, expected = np.zeros((len(shots.bits), size + 1)), np.zeros((len(shots.counts), size + 1))
-        fourth_powers = np.zeros(size + 1)
-        for first in range(0, len(expected), len(expected) if self._is_solved else at_once):
-            own = slice(first, len(expected) if self._is_solved else min(first + at_once, len(expected)))
-            parities = self.reference.parities(shots.axes[own])
+        sums = _Sums(np.zeros((len(shots.bits), size + 1)), np.zeros((settings, size + 1)), *np.zeros((2, size + 1)))
+        together = settings if self._is_solved else at_once
+        for first in range(0, settings, together):
+            own = slice(first, min(first + together, settings))
+            parities, counts = self.reference.parities(shots.axes[own]), shots.counts[own]
             weights = self._weights(parities, own)
-            expected[own] = (weights * parities) @ strata * shots.counts[own, None]
+            sums.expected[own] = (weights * parities) @ strata * counts[:, None]
+            sums.noise[:] += counts @ weights**2 @ strata
             if not shots.are_random:
-                fourth_powers += shots.counts[own] @ (weights * parities**3) @ strata
+                sums.fourth_powers[:] += counts @ (weights * parities**3) @ strata
             for start in range(shots.starts[own.start], shots.starts[own.stop], at_once):
                 rows = slice(start, min(start + at_once, shots.starts[own.stop]))
                 factors = np.stack([np.ones_like(shots.outcomes[:, rows]), shots.outcomes[:, rows]], -1)
                 signs = products([products(half) for half in np.array_split(factors, min(size, 2))])
-                found[rows] = np.multiply(signs, weights[shots.setting[rows] - first], out=signs) @ strata
-        return found, expected, fourth_powers
+                sums.found[rows] = np.multiply(signs, weights[shots.setting[rows] - first], out=signs) @ strata
+        return sums
 
     def _weights(self, parities: np.ndarray, own: slice) -> np.ndarray:
         """(s, 2^k): of a shot of these settings, so that what several settings measure counts once."""
