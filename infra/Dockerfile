@@ -1,5 +1,5 @@
 # docker build --file infra/Dockerfile --tag qdist .
-FROM python:3.11-slim-bookworm
+FROM python:3.14-slim-bookworm
 # Ray's cluster launcher needs rsync, KubeRay's probes wget, and DeepSpeed's launcher ssh and pdsh.
 # hadolint ignore=DL3008
 RUN apt-get update && apt-get install --yes --no-install-recommends openssh-client pdsh rsync wget \

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from types import UnionType
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin
+from typing import Any, Literal, Union, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
@@ -82,9 +82,6 @@ def _words(annotation: Any) -> list[Any]:
     return [word for choice in get_args(annotation) for word in (choice, *get_args(choice))]
 
 
-S = TypeVar("S", bound=Settings)
-
-
 def merge(*layers: Overrides | None) -> dict[str, Any]:
     """Expand dotted keys into nested tables; later layers win."""
     merged: dict[str, Any] = {}
@@ -107,7 +104,7 @@ def dotted(nested: Overrides, prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def check(kind: type[S], *layers: Overrides | None, prefix: str = "") -> S:
+def check[S: Settings](kind: type[S], *layers: Overrides | None, prefix: str = "") -> S:
     """Build settings from layers of overrides. `prefix` is where the user's keys for them start."""
     try:
         return kind.model_validate(merge(*(in_case(kind, merge(layer)) for layer in layers)))

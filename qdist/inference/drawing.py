@@ -4,7 +4,6 @@ from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from functools import partial
 from itertools import pairwise
-from typing import TypeVar
 
 import numpy as np
 
@@ -16,8 +15,6 @@ from qdist.shadows.estimator import ShadowEstimator
 from qdist.shadows.tally import Tally
 from qdist.shards.manifest import Block
 from qdist.shards.writer import BLOCK_SHOTS, MAX_SHOTS
-
-T = TypeVar("T")
 
 _SMALL_JOB_TOKENS = 2_000_000
 """Fewer than this are drawn sooner than a cluster starts."""
@@ -59,7 +56,7 @@ def cut_into_blocks(sizes: Sequence[Sequence[int]]) -> list[Block]:
     ]
 
 
-def work_on_blocks(
+def work_on_blocks[T](
     source: ModelShots, work: Callable[[ModelShots, Block], T], blocks: list[Block], workers: int | None
 ) -> Generator[T, None, None]:
     tokens = sum(block.shots for block in blocks) * source.loaded.run.space.sites

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from pydantic import Field
@@ -23,9 +23,6 @@ if TYPE_CHECKING:
     from qdist.mps.distribution import Distribution
     from qdist.mps.members import Member
     from qdist.mps.state import Mps
-
-Item = TypeVar("Item")
-T = TypeVar("T")
 
 
 class DrawSettings(Settings):
@@ -121,7 +118,7 @@ class ModelShots:
         self.loaded.tensor(self.conditions[0])
         return self
 
-    def map(
+    def map[Item, T](
         self, work: Callable[[Self, Item], T], items: Sequence[Item], workers: int | None, *, is_small: bool
     ) -> Generator[T, None, None]:
         """On the pool or, for a small job that asks for no workers, in this process."""

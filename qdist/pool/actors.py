@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from heapq import heappop, heappush
-from typing import Any, TypeVar
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 
@@ -17,10 +17,6 @@ from qdist.errors import QdistError
 from qdist.pool.cluster import cluster
 from qdist.pool.nodes import Needs, capacity, check_nodes
 from qdist.progress import say
-
-State = TypeVar("State")
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _AHEAD = 4
 """Items for each actor that may be done before the caller has taken an earlier one."""
@@ -50,7 +46,7 @@ class _Actor:
             return error  # raised, it would arrive wrapped in a traceback
 
 
-def map_on_pool(
+def map_on_pool[State, Item, Result](
     start: Callable[[], State],
     work: Callable[[State, Item], Result],
     items: Sequence[Item],

@@ -3,7 +3,7 @@
 import io
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import matplotlib.figure
 from matplotlib import rc_context
@@ -11,7 +11,6 @@ from matplotlib import rc_context
 from qdist.files import atomic
 
 History = list[dict[str, float]]
-T = TypeVar("T")
 MOST_POINTS = 20_000
 STYLE: Any = {"text.parse_math": False, "font.size": 10, "axes.spines.top": False, "axes.spines.right": False}
 
@@ -23,7 +22,7 @@ class Figure(matplotlib.figure.Figure):
         return styled(_png, self)
 
 
-def styled(make: Callable[..., T], *arguments: Any) -> T:
+def styled[T](make: Callable[..., T], *arguments: Any) -> T:
     with rc_context(STYLE):
         return make(*arguments)
 

@@ -64,7 +64,7 @@ class Geometry(Settings):
 
     @property
     def lattice_shape(self) -> tuple[int, int] | None:
-        """Rows and columns, if the edges are those of an open square lattice numbered row by row. A chain is one row."""
+        """Rows and columns, if the edges are those of an open square lattice numbered row by row, or a chain."""
         edges = {tuple(sorted(edge)) for edge in self.edges}
         columns = self.sites if self.is_chain else max((j - i for i, j in edges), default=1)
         rows = self.sites // columns

@@ -36,7 +36,7 @@ class KeptShots:
         counts = dataset.shots(split)
         ids = np.flatnonzero(counts)
         state = np.unique(dataset.comparable_conditions()[ids], axis=0, return_inverse=True)[1]
-        chosen = evenly(state.max() + 1, most_states or len(ids))
+        chosen = evenly(int(state.max()) + 1, most_states or len(ids))
         ids, state = ids[np.isin(state, chosen)], chosen.searchsorted(state[np.isin(state, chosen)])
         totals = np.bincount(state, counts[ids])
         shares = np.minimum(

@@ -6,7 +6,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import groupby
-from typing import TypeVar
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -20,7 +19,6 @@ from qdist.shadows.tally import Tally
 from qdist.shards.dataset import RecordDataset
 from qdist.shards.manifest import Shard, Split
 
-T = TypeVar("T")
 ShardReader = Callable[[int], dict[int, np.ndarray]]
 """From a shard's number, each of its conditions' records there."""
 
@@ -101,7 +99,7 @@ def each_state(
                 del found  # or it would stay in memory beside the next
 
 
-def _on_threads(work: Callable[[int], T], numbers: range, count: int) -> Iterator[T]:
+def _on_threads[T](work: Callable[[int], T], numbers: range, count: int) -> Iterator[T]:
     """In order, and only a little ahead of the reader, so that results do not pile up."""
     with ThreadPoolExecutor(count) as threads:
         waiting: deque[Future[T]] = deque()

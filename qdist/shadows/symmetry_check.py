@@ -59,7 +59,7 @@ def check_symmetries(estimator: ShadowEstimator, states: Iterable[Iterable[np.nd
             # Under the symmetry a mean is 0, and its scatter is that of the shots about 0.
             errors = np.hypot(errors, values / np.sqrt(fewest := moments.strings.shots[:, weights != 0].min(1).clip(1)))
             scores = np.where(fewest >= _FEWEST, np.abs(values) / errors.clip(1e-300), 0)
-            squares, count, at = squares + scores @ scores, count + (fewest >= _FEWEST).sum(), scores.argmax()
+            squares, count, at = squares + scores @ scores, count + int((fewest >= _FEWEST).sum()), scores.argmax()
             said = (
                 f"in condition {condition}, ⟨{name.format(*moments.sites[at])}⟩ = {values[at]:.3f} ± {errors[at]:.3f}"
             )

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationError
 
@@ -76,10 +76,7 @@ def file_sha256(path: Path) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
-S = TypeVar("S", bound=Settings)
-
-
-def read_versioned(path: Path, kind: type[S], version: int) -> S:
+def read_versioned[S: Settings](path: Path, kind: type[S], version: int) -> S:
     """Read a JSON file that carries a `format_version`."""
     try:
         content = json.loads(path.read_bytes())

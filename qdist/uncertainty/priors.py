@@ -50,7 +50,7 @@ def mostly_none(outliers: float) -> np.ndarray:
 def _family() -> np.ndarray:
     """(G, K): a prior for each share of outliers and each typical size."""
     typical = softmax(-0.5 * ((_OCTAVES - _OCTAVES[:, None]) / _WIDTH) ** 2, 1)
-    outliers = (np.maximum(_OCTAVES[:, None], -1) <= _OCTAVES) * np.sqrt(np.minimum(1, 8 / SIZES))
+    outliers = np.where(np.maximum(_OCTAVES[:, None], -1) <= _OCTAVES, np.sqrt(np.minimum(1, 8 / SIZES)), 0)
     outliers = outliers / outliers.sum(1, keepdims=True)
     return np.concatenate([(1 - share) * typical + share * outliers for share in _OUTLIER_SHARES])
 
