@@ -43,7 +43,7 @@ class Evaluation:
     ) -> "Evaluation":
         """A run that saw a test condition is refused. `given` are properties, as for `predict`."""
         named, is_of_qubits = _named(runs), isinstance(dataset, RecordDataset) and not dataset.space.alphabet
-        asked = Properties.read(dataset.space.sites if is_of_qubits else MAX_SITES, **given)
+        asked = Properties.read(dataset.space.geometry if is_of_qubits else MAX_SITES, **given)
         if asked.named and not is_of_qubits:
             raise QdistError(
                 f"{asked.named[0].wanted} needs shots of qubits, which {dataset.path} has not; leave it out."

@@ -49,8 +49,8 @@ def estimate(
     """Properties of every condition, in order, from its own shots in all splits. By default, those of all pairs.
 
     The other keywords name properties, each with one or a list: `observables`, `subsystems`, `mutual`, `negativities`,
-    `densities` and `fidelities`. In place of a dataset it takes the Python objects that `import_data` does, or a quimb
-    matrix product state, whose values are exact.
+    `densities`, `fidelities`, `connected`, `structure_factor` and `staggered`. In place of a dataset it takes the
+    Python objects that `import_data` does, or a quimb matrix product state, whose values are exact.
     """
     chosen, path = check(EstimateSettings, settings), results_file(out, overwrite, *asked.values())
     results = _of_state(dataset, asked) if is_quimb(dataset) else _of_shots(_dataset(dataset, bit_order), chosen, asked)
@@ -70,7 +70,7 @@ def _dataset(given: Any, bit_order: BitOrder | None) -> RecordDataset:
 
 
 def _of_shots(data: RecordDataset, chosen: EstimateSettings, asked: dict[str, Any]) -> Results:
-    properties = Properties.read(data.space.sites, **asked)
+    properties = Properties.read(data.space.geometry, **asked)
     estimator = ShadowEstimator(data.space, properties, chosen.estimator, assistant=_assistant(chosen.assistant, data))
     require_within_reach(data.space, properties)
     require_room(data.space, properties, len(data.conditions))

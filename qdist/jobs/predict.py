@@ -44,7 +44,7 @@ def predict(
     predictor = Predictor(LoadedModel(RecordRun.open(run), chosen), workers)
     space, inputs = predictor.loaded.space, [conditions, *asked.values()]
     rows = swept(sweep, conditions, space.geometry) if sweep else read_conditions(conditions, space.geometry)
-    properties, path = Properties.read(space.sites, **asked), results_file(out, overwrite, inputs)
+    properties, path = Properties.read(space.geometry, **asked), results_file(out, overwrite, inputs)
     if (picture := picture_file(plot, overwrite, inputs)) and (not sweep or properties.all_pairs):
         raise QdistError("--plot needs a --sweep, and named properties such as --observable.")
     results = predictor.predict(rows, properties, [] if predictor.loaded.reads_out else [chosen.shots]).results

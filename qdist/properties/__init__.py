@@ -20,5 +20,12 @@ PROPERTIES = {
     "negativities": Entry("negativity", "0,1:2", "for two subsystems' negativity", "negativity:Negativity"),
     "densities": Entry("density", "0,1", "for its reduced density matrix", "density:Density"),
     "fidelities": Entry("fidelity", "STATE", "ghz, w, 010 or V.npy; of some sites with @0,1,2", "fidelity:Fidelity"),
+    "connected": Entry("connected", "Z", "an axis: for connected correlations by displacement", "spatial:Connected"),
+    "structure_factor": Entry(
+        "structure-factor", "Z", "an axis; or Z@pi,pi for one wavevector, and not a grid", "spatial:StructureFactor"
+    ),
+    "staggered": Entry(
+        "staggered", "Z", "an axis: for the staggered magnetisation and its square", "spatial:Staggered"
+    ),
 }
 """By the keyword of `estimate` and `predict`."""

@@ -15,7 +15,9 @@ from qdist.properties.base import LocalProperty, Property, Sites
 from qdist.properties.entropy import Entropy
 from qdist.properties.observable import Observable
 from qdist.properties.pairs import pair_properties
-from qdist.properties.states import Depolarised, State
+from qdist.properties.spatial import SpatialProperty
+from qdist.properties.states import Depolarised, PairState, State
+from qdist.schema.geometry import Geometry
 from qdist.schema.pauli import PauliSum
 from qdist.schema.space import RecordSpace
 
@@ -26,16 +28,17 @@ class Properties:
     """Those of one kind stand together. With none, the properties of all pairs are meant."""
 
     @classmethod
-    def read(cls, sites: int, **given: Any) -> "Properties":
-        """From the keywords of `PROPERTIES`, each with one thing or a list of them."""
+    def read(cls, system: Geometry | int, **given: Any) -> "Properties":
+        """From the keywords of `PROPERTIES`, each with one thing or a list of them. A number of sites is a chain."""
         if strange := sorted(given.keys() - PROPERTIES.keys()):
             raise unknown("argument", strange[0], PROPERTIES, ", or see the function's help")
         named: list[Property] = []
         for keyword in (keyword for keyword in PROPERTIES if given.get(keyword) is not None):
             kind = resolve_name(f"qdist.properties.{PROPERTIES[keyword].kind}")
             for one in [given[keyword]] if kind.is_one(given[keyword]) else given[keyword]:
-                named += kind.read(one, sites)
-        return cls(tuple(named))
+                named += kind.read_on(one, system) if isinstance(system, Geometry) else kind.read(one, system)
+        names = list(dict.fromkeys(item.name for item in named))
+        return cls(tuple(sorted(named, key=lambda item: names.index(item.name))))
 
     @property
     def all_pairs(self) -> bool:
@@ -58,6 +61,10 @@ class Properties:
     @cached_property
     def local(self) -> tuple[LocalProperty, ...]:
         return tuple(item for item in self.named if isinstance(item, LocalProperty))
+
+    @cached_property
+    def spatial(self) -> tuple[SpatialProperty, ...]:
+        return tuple(item for item in self.named if isinstance(item, SpatialProperty))
 
     @cached_property
     def tables(self) -> tuple[Sites, ...]:
@@ -95,8 +102,12 @@ class Properties:
             paulis = state.pair_paulis()
             return {item.name: item.of_paulis(paulis) for item in pair_properties(space)}
         found = {Observable.name: self._observables_of(state)} if self.observables else {}
-        others = ((name, items) for name, items in self.by_name.items() if name != Observable.name)
-        return found | {name: np.hstack([item.of_state(state) for item in items]) for name, items in others}
+        of_pairs = PairState(state.pair_paulis()) if self.spatial else state
+        for name, items in self.by_name.items():
+            if name != Observable.name:
+                source = of_pairs if isinstance(items[0], SpatialProperty) else state
+                found[name] = np.hstack([item.of_state(source) for item in items])
+        return found
 
     def _observables_of(self, state: State) -> np.ndarray:
         """All their strings are read at once, since that shares the work on those that are alike."""
@@ -120,7 +131,8 @@ class Properties:
         if len(self.tables) <= most:
             return [self]
         parts = [self.local[start : start + most] for start in range(0, len(self.local), most)]
-        return [Properties(part) for part in (tuple(self.by_name.get(Observable.name, ())), *parts) if part]
+        observables = tuple(self.by_name.get(Observable.name, ()))
+        return [Properties(part) for part in (observables, *parts, self.spatial) if part]
 
     def wide_columns(self, name: str) -> np.ndarray:
         """Which of that result's are."""
@@ -134,6 +146,7 @@ class Properties:
     def site_by_site(self) -> "Properties":
         """The single-site parts of these properties."""
         factors = {factor for operator in self.observables for _, string in operator.terms for factor in string}
+        factors |= {(site, axis) for item in self.spatial for axis in item.axes for site in item.sites}
         sites = {site for table in self.tables for site in table}
         singles = [Observable(PauliSum.of([(1, [factor])])) for factor in sorted(factors)]
         return Properties((*singles, *(Entropy((site,)) for site in sorted(sites))))

@@ -10,7 +10,7 @@ import numpy as np
 from qdist.errors import QdistError
 from qdist.moments.base import Moments, Quantity
 from qdist.properties.states import State
-from qdist.schema.geometry import MAX_SITES
+from qdist.schema.geometry import MAX_SITES, Geometry
 
 MAX_COUNTED = 6
 """Sites whose joint tokens fit in a table, and whose Pauli strings any state can list."""
@@ -40,6 +40,11 @@ class Property(ABC):
         """From one of the things that a user gave, for a system of so many sites."""
 
     @classmethod
+    def read_on(cls, given: Any, geometry: Geometry) -> list[Self]:
+        """The same, where the places of the sites are known."""
+        return cls.read(given, geometry.sites)
+
+    @classmethod
     def is_one(cls, given: Any) -> bool:
         """Whether it is one such thing, and no list of them."""
         return not isinstance(given, list | tuple | range | np.ndarray)
@@ -61,6 +66,20 @@ class Property(ABC):
     def is_wide(self) -> bool:
         """Whether it needs the joint state of more than `MAX_COUNTED` sites."""
         return False
+
+    @property
+    def is_unbiased(self) -> bool:
+        """Whether shots estimate it without bias; an entropy, as its purity."""
+        return self.is_linear or self.is_entropy
+
+    @property
+    def places(self) -> dict[str, np.ndarray]:
+        """Of a function in space: where each of its values lies, under the key that a result gives this."""
+        return {}
+
+    def telling(self, values: np.ndarray) -> list[int]:
+        """Which of its values (N, labels) a plot follows along a sweep."""
+        return list(range(len(self.labels)))
 
     def normalised(self, values: np.ndarray) -> np.ndarray:
         """Its values (N, labels), with any sum that they must have."""

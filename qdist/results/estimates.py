@@ -57,6 +57,9 @@ class Results(NamedArrays):
             arrays |= {
                 name if field == "value" else f"{name}_{field}": array for field, array in estimate.fields.items()
             }
+        places = [item.places for item in self.properties.named]
+        for key in dict.fromkeys(key for own in places for key in own):
+            arrays[key] = np.concatenate([own[key] for own in places if key in own])
         return arrays if self.outside is None else arrays | {"outside_training_range": self.outside}
 
     def rows(self, *more: str) -> Iterator[tuple[Any, ...]]:

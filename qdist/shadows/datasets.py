@@ -51,7 +51,7 @@ def estimate_dataset(
 
 def _misses_random_settings(table: Estimates, estimator: ShadowEstimator, states: dict[int, StateShots]) -> bool:
     """Whether named entropies lack some of their bases, only because few random settings had many shots each."""
-    named = estimator.nonlinear & estimator.properties.by_name.keys()
+    named = estimator.nonlinear & {item.name for item in estimator.properties.local}
     rows = {
         row
         for name in named
@@ -114,6 +114,8 @@ def _take_medians(
 ) -> None:
     if dataset.space.has_local_bases:
         raise QdistError(f"median_of_means={medians} is for shots of one POVM, not in local bases; leave it out.")
+    if spatial := estimator.properties.spatial:
+        raise QdistError(f"median_of_means={medians} does not give {spatial[0].wanted}; leave it out.")
     counts = dataset.shots()
     from_counts = str(dataset.manifest.recipe.get("format")).lower().startswith(_FORMATS_OF_COUNTS)
     for condition in progress(states, "median of means", "state"):

@@ -17,6 +17,7 @@ from qdist.schema.estimate import Estimate, Estimates
 from qdist.shadows.estimator import ShadowEstimator, Table, joined
 from qdist.shadows.groups import in_groups, pieces_for, student_factor, tally_groups
 from qdist.shadows.order import Grouping, Shots, between
+from qdist.shadows.spatial import SpatialShots
 from qdist.shadows.tally import Tally
 
 FALSE_ALARMS = 0.01
@@ -208,6 +209,18 @@ def _scatters(estimator: ShadowEstimator, tallies: dict[int, Tally], jobs: Jobs)
         yield from (("observables", scatter) for scatter in _of_observables(estimator, total, tallies, jobs))
     for table in estimator.tables(total):
         yield from _of_table(table, list(tallies.values()))
+    if estimator.properties.spatial:
+        yield from _of_spatial(estimator, jobs)
+
+
+def _of_spatial(estimator: ShadowEstimator, jobs: Jobs) -> Iterator[tuple[str, Scatter]]:
+    numbers, parts = zip(*in_groups(jobs.shots, jobs.grouping), strict=True)
+    job = np.repeat(np.unique(numbers, return_inverse=True)[1], list(map(len, parts)))
+    shots = SpatialShots(estimator.space, estimator.frame, np.concatenate(parts))
+    for item in estimator.properties.spatial:
+        sums = _JobSums(*shots.by_job(item, job))
+        slopes = np.full(len(item.axes), 1 / len(item.axes))
+        yield item.name, sums.scatter(slopes, sums.noise @ slopes**2)
 
 
 def _of_table(table: Table, tallies: list[Tally]) -> Iterator[tuple[str, Scatter]]:

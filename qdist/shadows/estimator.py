@@ -13,16 +13,18 @@ from qdist.moments.frames import Estimator, Frame, make_frame
 from qdist.moments.tables import CountedMoments
 from qdist.mps.state import Mps
 from qdist.properties.asked import Properties
-from qdist.properties.base import MAX_COUNTED, LocalProperty
+from qdist.properties.base import MAX_COUNTED, Property
 from qdist.properties.fidelity import Fidelity
 from qdist.properties.observable import Observable
 from qdist.properties.pairs import PairProperty, pair_properties
+from qdist.properties.spatial import SpatialProperty
 from qdist.schema.estimate import Estimate, Estimates, stack
 from qdist.schema.space import RecordSpace
 from qdist.shadows import local_bases, refusals
 from qdist.shadows.counting import all_pairs, site_and_pair_counts, site_counts
 from qdist.shadows.many_sites import ManySites
 from qdist.shadows.observables import Terms
+from qdist.shadows.spatial import SpatialShots
 from qdist.shadows.tally import Tally
 
 _PAIRS_AT_ONCE = 1024  # their moments stay in the cache
@@ -71,6 +73,8 @@ class ShadowEstimator:
             raise QdistError(f"estimator=inverse needs uniformly random bases, not the {povm}; leave it out.")
         if self.estimator == "inverse" and (povm.is_local or any(item.is_wide for item in self.properties.local)):
             raise QdistError(f"estimator=inverse is for a POVM and up to {MAX_COUNTED} sites; leave it out.")
+        if self.estimator == "inverse" and self.properties.spatial:
+            raise QdistError(f"estimator=inverse does not give {self.properties.spatial[0].wanted}; leave it out.")
         refusals.require_measurable(self.space, self.properties, self.frame)
 
     @cached_property
@@ -98,7 +102,8 @@ class ShadowEstimator:
     @cached_property
     def needs_shots(self) -> bool:
         """Whether `finish` reads them."""
-        return self.space.has_local_bases or self.terms.covary or any(map(_may_need_shots, self.properties.local))
+        asked = self.properties
+        return self.space.has_local_bases or self.terms.covary or any(map(_may_need_shots, asked.named))
 
     @property
     def cells(self) -> int:
@@ -150,7 +155,7 @@ class ShadowEstimator:
             if not counted or (_may_need_shots(item) and np.isnan(counted[0].value).any()):
                 counted = [gathered().estimate(item)]
             parts += [{item.name: estimate} for estimate in counted]
-        return joined(parts)
+        return joined(parts + (self._spatial(gathered().records) if self.properties.spatial else []))
 
     def arranged(self, pieces: Sequence[Columns]) -> Estimates:
         """From the columns of all `pieces`, in order. Pairs become matrices, with single sites on the diagonal."""
@@ -210,7 +215,11 @@ class ShadowEstimator:
             for moments in local_bases.of_sets(shots(), sets):
                 items = (item for item in self.of_pairs if size in item.sizes)
                 parts += [{_OF_SITES * (size == 1) + item.name: item.of_moments(moments).estimate} for item in items]
-        return joined(parts)
+        return joined(parts + self._spatial(gathered.records))
+
+    def _spatial(self, records: np.ndarray) -> list[Columns]:
+        shots = SpatialShots(self.space, self.frame, records)
+        return [{item.name: shots.estimate(item)} for item in self.properties.spatial]
 
     def _symbols(self, records: np.ndarray) -> np.ndarray:
         """The missing token becomes the last."""
@@ -252,9 +261,9 @@ def joined(parts: Iterable[Columns]) -> Columns:
     return stack(list(parts), np.concatenate)
 
 
-def _may_need_shots(item: LocalProperty) -> bool:
+def _may_need_shots(item: Property) -> bool:
     """Where some of a target's strings were not measured, those that were may stand for them."""
-    return item.is_wide or isinstance(item, Fidelity)
+    return item.is_wide or isinstance(item, Fidelity | SpatialProperty)
 
 
 def _joint_counts(symbols: np.ndarray, sites: tuple[int, ...], kinds: int) -> np.ndarray:

@@ -6,6 +6,7 @@ from qdist.errors import QdistError
 from qdist.moments.frames import Frame
 from qdist.properties.asked import Properties
 from qdist.properties.base import MAX_COUNTED, MAX_MEASURED
+from qdist.properties.spatial import SpatialProperty
 from qdist.schema.estimate import Estimates
 from qdist.schema.pauli import spell
 from qdist.schema.readout import Readout
@@ -28,6 +29,12 @@ def require_measurable(space: RecordSpace, asked: Properties, frame: Frame) -> N
         for _, string in observable.terms:
             if not unmeasured.isdisjoint(string):
                 raise QdistError(f"shots in the {povm} cannot determine {spell(string)}; measure its bases.")
+    for item in asked.spatial:
+        if missed := [(site, axis) for site, axis in sorted(unmeasured) if axis in item.axes]:
+            raise QdistError(
+                f"{item.wanted} needs {spell((missed[0],))}, which shots in the {povm} cannot determine; name an axis "
+                "that they measure on every site."
+            )
     needs_all = any(item.needs_all_bases for item in asked.local) or (asked.all_pairs and povm.basis is None)
     if needs_all and not measured[:, 1:].all():
         raise QdistError(
@@ -80,6 +87,11 @@ def require_determined(
         *row, column = unknown[0]
         where = f" among {among}" * bool(among) + (f" of condition {row[0]}" if row else "")
         item = asked.columns(name)[column][0]
+        if isinstance(item, SpatialProperty):
+            raise QdistError(
+                f"{item.wanted} needs shots of every pair of sites, and the shots{where} have too few of some pair; "
+                f"{remedy}, or ask for all pairs."
+            )
         if not item.is_linear and len(item.sites) > MAX_COUNTED:
             raise QdistError(
                 f"{item.wanted} needs 20 or more random settings with many shots each, or far more shots than there "

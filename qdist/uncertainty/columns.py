@@ -175,7 +175,7 @@ class Columns:
             high,
             np.full(len(ones), kind),
             span * ones,
-            *np.outer([item.is_linear or item.is_entropy, item.is_entropy, is_doubtful], ones > 0),
+            *np.outer([item.is_unbiased, item.is_entropy, is_doubtful], ones > 0),
         )
 
 
