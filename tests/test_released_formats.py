@@ -100,3 +100,9 @@ def test_version_2_keeps_local_bases_and_the_models_of_them(model):
     expected, dataset = json.loads((folder / "expected.json").read_text()), qdist.verify(folder / "haar")
     assert first_pair(qdist.estimate(dataset)) == pytest.approx(expected["haar"])
     assert qdist.score(folder / f"haar-{model}", dataset)["nll"].mean() == pytest.approx(expected[model], abs=1e-3)
+
+
+def test_version_2_keeps_a_run_on_a_lattice():
+    folder = FOLDER.with_name("v2")
+    expected = json.loads((folder / "expected.json").read_text())["lattice"]
+    assert qdist.score(folder / "atoms-lattice", folder / "atoms")["nll"].mean() == pytest.approx(expected, abs=1e-3)

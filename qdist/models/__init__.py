@@ -11,6 +11,7 @@ MODELS = {
     "born": "qdist.models.records.born.conditional:ConditionalBorn",
     "tomography": "qdist.models.records.tomography.model:Tomography",
     "masked-diffusion": "qdist.models.records.masked:MaskedDiffusion",
+    "lattice": "qdist.models.records.lattice.model:Lattice",
     "graph": "qdist.models.records.graph:GraphRegressor",
     "rnn": "qdist.models.records.rnn:Rnn",
     "rbf": "qdist.models.records.kernels:RbfRegressor",
@@ -27,6 +28,7 @@ MAP_MODELS = {
     "extrapolate": "qdist.models.maps.extrapolate:Extrapolate",
 }
 _SMALL_REGISTER = 14
+_MOST_FOR_PAIRS = 64  # sites; past them a network with features for every pair takes too long
 
 
 def model_class(name: str, space: RecordSpace | MapSpace) -> Any:
@@ -49,6 +51,10 @@ def default_model(space: RecordSpace | MapSpace, states: int, *, is_tuned: bool 
     # A matrix product state follows a chain; on a wider graph it would need bonds too large.
     if is_chain or space.sites <= 8:
         return "born", "the sites form a chain" if is_chain else "there are few sites"
-    if space.has_local_bases:
+    if space.povm.basis:
+        return "lattice", "the sites form no chain, and are read in one basis"
+    if space.has_local_bases and space.sites <= _SMALL_REGISTER + 2:
         return "born", "the shots are in local bases"
+    if space.has_local_bases or space.sites > _MOST_FOR_PAIRS:
+        return "lattice", "there are many sites, which form no chain"
     return "masked-diffusion", "the sites form no chain"

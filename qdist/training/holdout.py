@@ -104,12 +104,11 @@ class Holdout:
         }
 
     def some_training_shots(self, dataset: RecordDataset) -> np.ndarray:
-        """The first `MAX_SHOTS` that are not held out (M, L)."""
-        found = np.zeros((0, dataset.space.sites), np.uint8)
+        """Up to `MAX_SHOTS` that are not held out (M, L), with a like share of every block."""
+        share, parts = MAX_SHOTS / dataset.shots("train").sum(), []
         for block, records in dataset.blocks("train"):
-            if len(found := np.concatenate([found, self.split(block, records)[0]])) >= MAX_SHOTS:
-                break
-        return found[:MAX_SHOTS]
+            parts.append(self.split(block, records)[0][: int(np.ceil(share * block.shots))])
+        return np.concatenate(parts)[:MAX_SHOTS]
 
     def _blocks_with_held_shots(self, dataset: RecordDataset) -> Iterable[tuple[Block, np.ndarray]]:
         for shard in dataset.shards("train"):

@@ -1,0 +1,1 @@
+"""An autoregressive network for hundreds of sites on any graph."""
