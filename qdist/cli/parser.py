@@ -12,6 +12,7 @@ from qdist.properties import PROPERTIES
 _FLAGS: dict[str, dict[str, Any]] = {
     "conditions": {"metavar": "X.npy", "help": "a row for each state: an array, or a table with their names"},
     "calibration": {"metavar": "FILE", "help": "shots of known bit strings, to correct readout error"},
+    "bases": {"metavar": "FILE", "help": "each circuit's basis, one a line, where the results name none"},
     "sweep": {"metavar": "h=0:2:41", "help": "predict along one condition"},
     "plot": {"metavar": "FILE.png", "help": "draw the result"},
     "format": {"metavar": "NAME", "help": "the file format"},
@@ -39,7 +40,12 @@ _PROPERTIES = " ".join(_OF_PROPERTIES)
 COMMANDS = {
     "run": ("generate, train and evaluate", "recipe", "model workers ranks", "DIR"),
     "generate": ("simulate a recipe's shots or maps", "recipe", "conditions shots seed workers", "DATASET"),
-    "import": ("read other people's files", "paths+", "format test-fraction povm conditions calibration", "DATASET"),
+    "import": (
+        "read other people's files",
+        "paths+",
+        "format test-fraction povm conditions calibration bases",
+        "DATASET",
+    ),
     "export": ("write a dataset as one file", "dataset", "format overwrite", "FILE"),
     "verify": ("check every shard against the manifest", "dataset", "", None),
     "train": ("train a model on a dataset", "dataset", "model ranks", "RUN"),

@@ -16,6 +16,8 @@ FORMATS = {
     "randommeas": "qdist.formats.randommeas:RandomMeas",
     "counts": "qdist.formats.counts:Counts",
     "qiskit": "qdist.formats.toolkits:Qiskit",
+    "braket": "qdist.formats.braket:Braket",
+    "bloqade": "qdist.formats.bloqade:Bloqade",
     "mitiq": "qdist.formats.toolkits:Mitiq",
     "huang": "qdist.formats.huang:Huang",
     "huang-lattice": "qdist.formats.huang_lattice:HuangLattice",

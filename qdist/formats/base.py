@@ -9,6 +9,8 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from qdist.errors import QdistError
+from qdist.formats.bases import Bases
+from qdist.formats.losses import Losses
 from qdist.formats.rows import Rows
 from qdist.formats.spool import Shots, Spool, bases_in
 from qdist.progress import progress
@@ -19,6 +21,8 @@ from qdist.schema.space import RecordSpace
 from qdist.shards.manifest import Origin
 
 BitOrder = Literal["qiskit", "left"]
+Vacancies = Literal["drop", "keep"]
+MOVED_ATOMS = "the atoms' positions differ from task to task; the geometry is that of the first"
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,14 @@ class Records:
     """Whether the file says where each condition lies, so that their names need not."""
     unitaries: np.ndarray | None = None
     """(S, L, 2, 2): of shots in local bases, each setting as it was given."""
+    has_parameters: bool = False
+    """Whether the columns are a program's parameters, so that each one that varies is a condition."""
+    programs: Sequence[str] | None = None
+    """For each of the N, a label. Those that differ in it are not one state, even if no condition says so."""
+    qubits: tuple[int, ...] | None = None
+    """The machine's number of each site, where that is not its own."""
+    losses: Losses | None = None
+    """Of a format that can drop shots."""
 
     def jobs_of(self, state: int) -> np.ndarray:
         return np.zeros(1, int) if self.jobs is None else self.jobs[state]
@@ -93,6 +105,10 @@ class Hints:
     """Of a bare dictionary of counts."""
     has_table: bool = False
     """Whether the conditions come from outside the file."""
+    vacancies: Vacancies = "drop"
+    bases: Bases | None = None
+    creg: str | None = None
+    """The classical register to read."""
 
     def tokens(self, axes: np.ndarray, bits: np.ndarray) -> np.ndarray:
         lost = (axes == MISSING) | (bits == MISSING)
@@ -148,6 +164,9 @@ def concatenate(parts: Sequence[Records], paths: Sequence[object]) -> Records:
     space = parts[0].space
     if all(part.space.is_pauli for part in parts) and len({part.space.povm for part in parts}) > 1:
         space = space.model_copy(update={"vocabulary": make_povm("pauli6", space.sites)})  # a file for each basis
+    for part, path in zip(parts, paths, strict=True):
+        if part.qubits != parts[0].qubits:
+            raise QdistError(f"{path} and {paths[0]} measured different qubits; import them apart.")
     conditions = [_conditions_like(part, space, path, paths[0]) for part, path in zip(parts, paths, strict=True)]
     shared = [name for name in parts[0].labels if all(name in part.labels for part in parts)]
     splits = [np.zeros(len(p.records), int) if p.test_shots is None else p.test_shots for p in parts]
@@ -157,6 +176,9 @@ def concatenate(parts: Sequence[Records], paths: Sequence[object]) -> Records:
     one_each = [p.columns for p in parts if p.columns and len(p.records) > 1]
     kept = [name for name in columns.columns if name not in unread or any(name in own.columns for own in one_each)]
     known = [part.unitaries for part in parts if part.unitaries is not None]
+    programs = [label for part in parts for label in part.programs or [""] * len(part.records)]
+    losses = [part.losses for part in parts if part.losses]
+    moved = [MOVED_ATOMS] * (len({part.space.geometry.positions for part in parts}) > 1)
     return Records(
         space,
         [records for part in parts for records in part.records],
@@ -164,7 +186,7 @@ def concatenate(parts: Sequence[Records], paths: Sequence[object]) -> Records:
         {name: np.concatenate([part.labels[name] for part in parts]) for name in shared},
         "model" if any(part.origin == "model" for part in parts) else parts[0].origin,
         np.concatenate(splits),
-        notes=tuple(note for part in parts for note in part.notes),
+        notes=(*(note for part in parts for note in part.notes), *moved),
         jobs=[part.jobs_of(state) for part in parts for state in range(len(part.records))],
         columns=columns.only(kept),
         unread=tuple(unread),
@@ -172,6 +194,9 @@ def concatenate(parts: Sequence[Records], paths: Sequence[object]) -> Records:
         files=np.repeat(np.arange(len(parts)), sizes),
         is_laid_out=parts[0].is_laid_out,
         unitaries=np.concatenate(known) if known else None,
+        has_parameters=all(part.has_parameters for part in parts),
+        programs=programs if any(part.programs for part in parts) else None,
+        losses=sum(losses, Losses()) if losses else None,
     )
 
 
@@ -184,6 +209,8 @@ def _conditions_like(part: Records, space: RecordSpace, path: object, first: obj
     own, wanted = part.space.geometry, space.geometry
     vocabulary = space.vocabulary if space.is_pauli and part.space.is_pauli else part.space.vocabulary
     geometry = own.model_copy(update={"conditions": wanted.conditions})
+    if own.positions and wanted.positions:
+        geometry = geometry.model_copy(update={"positions": wanted.positions, "edges": wanted.edges})
     alike = part.space.model_copy(update={"geometry": geometry, "vocabulary": vocabulary}) == space
     if not alike or len(own.conditions) != len(wanted.conditions):
         raise QdistError(f"{path} and {first} differ in sites, POVM or conditions; import them apart.")

@@ -20,7 +20,7 @@ from qdist.schema.space import RecordSpace
 from qdist.schema.symmetries import HEISENBERG
 from qdist.settings import check
 
-_NAME = re.compile(r"heisenberg_(\d{1,3})x(\d{1,3})_id(\d+)_(\w+)\.txt", re.IGNORECASE)
+_NAME = re.compile(r"(?:heisenberg|simulation)_(\d{1,3})x(\d{1,3})_id(\d+)_(\w+)\.txt", re.IGNORECASE)
 
 
 class HuangLattice(Format):

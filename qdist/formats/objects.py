@@ -8,18 +8,31 @@ import numpy as np
 
 from qdist.errors import QdistError
 from qdist.formats.base import Hints, Records, concatenate
+from qdist.formats.bloqade import from_bloqade, is_bloqade
+from qdist.formats.braket import from_braket, is_braket
 from qdist.formats.counts import from_rows
 from qdist.formats.npz import from_arrays
 from qdist.formats.pennylane import from_shadows
+from qdist.formats.qiskit_results import are_counts, from_counts, from_result, is_result
 from qdist.formats.randommeas import from_settings, holds_settings
 from qdist.formats.rows import Rows
-from qdist.formats.toolkits import bare_counts, is_bare, mitiq_rows, qiskit_rows
+from qdist.formats.toolkits import bare_counts, is_bare, mitiq_rows, order_of, qiskit_rows
 
 _SOURCE = "the data"
 
 
 def from_object(data: Any, name: str | None, hints: Hints) -> tuple[str, Records]:
     """The format that `data` is in, and its records."""
+    listed = data if isinstance(data, list | tuple) else [data]
+    present = next((part for part in listed if part is not None), None)
+    if is_bloqade(present):
+        return "bloqade", from_bloqade(data, hints, _SOURCE)
+    if is_braket(present):
+        return "braket", from_braket(data, hints, _SOURCE)
+    if is_result(data):
+        return "qiskit", from_result(data, hints, _SOURCE)
+    if are_counts(data) and (listed is data or hints.bases):
+        return "qiskit", from_counts(data, hints, _SOURCE, order_of(listed, hints))
     if hasattr(data, "bits") and hasattr(data, "recipes"):
         data = {"bits": data.bits, "recipes": data.recipes}
     if hasattr(data, "columns"):
@@ -53,6 +66,11 @@ def from_object(data: Any, name: str | None, hints: Hints) -> tuple[str, Records
     if name == "pennylane" or (like_shadow and not name and not hints.povm):
         return "pennylane", from_shadows(dict(zip(("bits", "recipes"), array, strict=False)), hints, _SOURCE)
     return "npz", from_arrays({"records": array}, hints, _SOURCE)
+
+
+def is_unordered(data: Any) -> bool:
+    """Whether it is counts that do not say where qubit 0 is."""
+    return are_counts(data) or (is_bare(data) and not (is_result(data) or is_braket(data) or is_bloqade(data)))
 
 
 def _array(values: Any) -> np.ndarray:

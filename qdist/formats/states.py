@@ -3,12 +3,14 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
 from qdist.errors import QdistError, unknown
 from qdist.formats.base import Records
 from qdist.formats.job_columns import JobColumns
+from qdist.formats.quantities import quantity
 from qdist.formats.rows import Rows, codes_of
 from qdist.formats.spool import Joined
 from qdist.schema.conditions import ConditionTable, Names
@@ -56,16 +58,36 @@ def settled(
     if chosen is not None:
         present = list(rows.columns)
         names = [present[place] for place in Names(present).places_of(chosen) if place is not None]
-    elif rows.columns:
-        # Parts that are not pooled afterwards are states already, whatever the columns say.
-        fixed = np.zeros(len(data.records)) if data.pools else np.arange(len(data.records))
-        apart, files = codes_of(fixed, *data.conditions.T), data.files if by_file else None
-        names = JobColumns(rows, data.records, data.space.has_bits, apart, stated, files).conditions()
     else:
-        names = []
+        names = _swept(rows, stated) if data.has_parameters else []
+        if (unsure := rows.only(stated) if data.has_parameters else rows).columns:
+            # Parts that are not pooled afterwards are states already, whatever the columns say.
+            fixed = np.zeros(len(data.records)) if data.pools else np.arange(len(data.records))
+            apart, files = codes_of(fixed, *data.conditions.T, *map(rows.codes, names)), data.files if by_file else None
+            names += JobColumns(unsure, data.records, data.space.has_bits, apart, stated, files).conditions()
     unread = [*data.unread, *(name for name in rows.columns if name not in names and any(rows[name]))]
     table = rows.only(names).conditions("the conditions", len(data.records))
     return replace(with_conditions(data, table), columns=None, unread=tuple(dict.fromkeys(unread)))
+
+
+def _swept(rows: Rows, stated: Collection[str]) -> list[str]:
+    """The parameters that have several values. The `stated` columns are none."""
+    own = [name for name in rows.columns if name not in stated]
+    return [name for name in own if len({quantity(cell) for cell in set(rows[name]) - {""}}) > 1]
+
+
+def by_program(data: Records) -> Records:
+    """With a condition that numbers the programs, if some that may differ have equal conditions."""
+    known: dict[tuple[float, ...], dict[str, int]] = {}
+    numbers = []
+    for row, program in zip(data.conditions.tolist(), data.programs or (), strict=False):
+        others = known.setdefault(tuple(row), {})
+        numbers.append(others.setdefault(program, len(others)))
+    if not any(numbers):
+        return data
+    note = "no condition tells some tasks or circuits apart, so `program` numbers them (merge=true joins them)"
+    numbered = with_conditions(data, ConditionTable.of(np.array(numbers)[:, None], "the programs", ["program"]))
+    return replace(numbered, notes=(*data.notes, note), is_laid_out=data.is_laid_out)
 
 
 def only_conditions(data: Records, names: Sequence[str]) -> Records:
@@ -93,4 +115,5 @@ def pooled(data: Records) -> Records:
         offsets = accumulate((len(data.records[part]) for part in parts), initial=0)
         jobs.append(np.concatenate([offset + data.jobs_of(part) for part, offset in zip(parts, offsets, strict=False)]))
     conditions = np.array(list(members))
-    return replace(data, records=shots, conditions=conditions, jobs=jobs, labels={}, test_shots=None, files=None)
+    of_parts: dict[str, Any] = {"labels": {}, "test_shots": None, "files": None, "programs": None}
+    return replace(data, records=shots, conditions=conditions, jobs=jobs, **of_parts)

@@ -2,8 +2,7 @@
 
 import json
 import re
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress, groupby, pairwise
@@ -13,22 +12,14 @@ from typing import Any
 import numpy as np
 
 from qdist.errors import QdistError
-from qdist.files import read_json, read_start, sha256_of, write_file
+from qdist.files import read_json, write_file
 from qdist.formats.base import BitOrder, Format, Hints, Records
 from qdist.formats.counts import from_rows
+from qdist.formats.nodes import Fields, json_kind, leaves, short_names
+from qdist.formats.qiskit_results import are_counts, from_counts, from_result, is_result
 from qdist.formats.rows import Rows
 from qdist.formats.spool import chunks
 from qdist.formats.strings import UNMEASURED, counted, spread_out, strings_of
-
-_DEEPEST = 8
-_LONGEST_LIST = 3000
-
-
-def _is_json(path: Path, *, of_lists: bool) -> bool:
-    """Any other .json counts as Qiskit's, whose reader then says what is wrong with it."""
-    if not path.name.lower().removesuffix(".gz").endswith(".json") or not path.is_file():
-        return False
-    return "".join(read_start(path).split()).startswith("[[") == of_lists
 
 
 def is_bare(counts: Any) -> bool:
@@ -36,17 +27,22 @@ def is_bare(counts: Any) -> bool:
     return isinstance(counts, Mapping) and "counts" not in {str(key).lower() for key in counts}
 
 
-def bare_counts(counts: Mapping[Any, Any], source: object, hints: Hints, label: str = "basis") -> Iterator[Rows]:
-    """From {"XZ": {"01": 37}} or, with a basis in the hints, {"01": 37}."""
-    by_basis = all(isinstance(value, Mapping) for value in counts.values())
-    # Qiskit's own class of counts says whose order it has.
-    modules = {type(one).__module__.partition(".")[0] for one in (counts.values() if by_basis else [counts])}
+def order_of(counts: Iterable[Any], hints: Hints, label: str = "basis") -> BitOrder:
+    """Of dictionaries of counts. Qiskit's own class of them says whose order it has."""
+    modules = {type(one).__module__.partition(".")[0] for one in counts}
     order = hints.bit_order or ("qiskit" if modules == {"qiskit"} else None)
     if order is None:
         raise QdistError(
             f'a dictionary of counts does not say where qubit 0 is; give bit_order="qiskit" if it is on the right of '
             f'each {label} and key, or bit_order="left".'
         )
+    return order
+
+
+def bare_counts(counts: Mapping[Any, Any], source: object, hints: Hints, label: str = "basis") -> Iterator[Rows]:
+    """From {"XZ": {"01": 37}} or, with a basis in the hints, {"01": 37}."""
+    by_basis = all(isinstance(value, Mapping) for value in counts.values())
+    order = order_of(counts.values() if by_basis else [counts], hints, label)
     if not by_basis:
         if not hints.povm:
             raise QdistError(
@@ -71,7 +67,7 @@ def qiskit_rows(entries: Any, source: object, label: str = "basis", order: BitOr
     step, sizes = -1 if order == "qiskit" else 1, [len(job.counts) for job in jobs]
     owners, keys = np.repeat(np.arange(len(jobs)), sizes), [key for job in jobs for key in job.counts]
     paths = list(dict.fromkeys(path for job in jobs for path in job.fields))
-    names = _short_names(paths, (label, "outcome", "count"))
+    names = short_names(paths, (label, "outcome", "count"))
     columns: dict[str, Sequence[str]] = {
         names[path]: np.repeat(np.array([job.fields.get(path, "") for job in jobs], object), sizes).tolist()
         for path in paths
@@ -91,7 +87,7 @@ class _Job:
 
     setting: str
     counts: Mapping[Any, Any]
-    fields: dict[tuple[str, ...], str]
+    fields: Fields
     """All else in it, by the keys that lead there."""
     where: str
 
@@ -103,7 +99,7 @@ class _Job:
             raise QdistError(f'{where}: it needs "{label}", a string, and "counts", as Qiskit gives them.')
         setting, counts = entry.pop(label).replace(" ", ""), entry.pop("counts")
         entry.pop("shots", None)
-        return cls(setting, counts, dict(_leaves(entry, ())), where)
+        return cls(setting, counts, dict(leaves(entry)), where)
 
     @cached_property
     def measured(self) -> list[bool]:
@@ -145,37 +141,16 @@ def _number(key: Any) -> int | None:
     return int(text, 0) if re.fullmatch("0x[0-9a-f]+|0b[01]+", text) else None
 
 
-def _leaves(value: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], str]]:
-    """The numbers and words in nested fields, as text."""
-    if isinstance(value, Mapping) and len(path) < _DEEPEST:
-        for key, inner in value.items():
-            yield from _leaves(inner, (*path, str(key)))
-    elif isinstance(value, list | tuple | np.ndarray) and np.iterable(value) and len(path) < _DEEPEST:
-        if len(value) > _LONGEST_LIST:
-            yield path, f"a list with the fingerprint {sha256_of(str(list(value)))[:8]}"
-            return
-        for number, inner in enumerate(value):
-            yield from _leaves(inner, (*path, f"[{number}]"))
-    else:
-        yield path, "" if value is None else str(value).strip()
-
-
-def _short_names(paths: Sequence[tuple[str, ...]], taken: Sequence[str]) -> dict[tuple[str, ...], str]:
-    """theta for metadata.theta, and angles[0] for the first of a list, unless that would give two fields one name."""
-    full = {path: ".".join(path).replace(".[", "[") for path in paths}
-    last = {path: next((key for key in reversed(path) if not key.startswith("[")), path[0]) for path in paths}
-    short = {path: full[path][full[path].rindex(last[path]) :] for path in paths}
-    uses = Counter([*short.values(), *taken])
-    names = {path: short[path] if uses[short[path]] == 1 else full[path] for path in paths}
-    return {path: f"entry.{name}" if name.lower() in taken else name for path, name in names.items()}
-
-
 class Qiskit(Format):
     def recognises(self, path: Path) -> bool:
-        return _is_json(path, of_lists=False)
+        return json_kind(path) == "qiskit"
 
     def read(self, path: Path, hints: Hints) -> Records:
-        return from_rows(qiskit_rows(read_json(path), path), hints, path)
+        if is_result(content := read_json(path)):
+            return from_result(content, hints, path)
+        if are_counts(content):
+            return from_counts(content, hints, path)
+        return from_rows(qiskit_rows(content, path), hints, path)
 
     def write(self, path: Path, records: Records) -> None:
         records.require_pauli("qiskit", named_states=True)
@@ -207,7 +182,7 @@ def mitiq_rows(pair: Any, source: object) -> Iterator[Rows]:
 
 class Mitiq(Format):
     def recognises(self, path: Path) -> bool:
-        return _is_json(path, of_lists=True)
+        return json_kind(path) == "mitiq"
 
     def read(self, path: Path, hints: Hints) -> Records:
         return from_rows(mitiq_rows(read_json(path), path), hints, path)

@@ -14,7 +14,7 @@ from qdist.formats.conditions import as_given, source_of, table_in
 from qdist.formats.file_table import files_of, own_table
 from qdist.formats.objects import from_object
 from qdist.formats.rows import Rows
-from qdist.formats.states import only_conditions, pooled, settled, with_columns, with_conditions
+from qdist.formats.states import by_program, only_conditions, pooled, settled, with_columns, with_conditions
 from qdist.importing.settings import ImportSettings
 from qdist.schema.conditions import ConditionTable
 
@@ -59,7 +59,7 @@ def _read(
         listing = ", ".join(f"{number} {file.name}" for number, file in enumerate(files))
         note = f"each file is a state of its own (merge=true joins them): {listing:.300}"
         data = with_conditions(data, ConditionTable.of(data.files[:, None], "the files", ["file"]))
-        return name, replace(pooled(data), notes=(*data.notes, note))
+        return name, pooled(by_program(replace(data, notes=(*data.notes, note))))
     return name, _pooled_as_chosen(data, chosen)
 
 
@@ -94,10 +94,16 @@ def _in_order(data: Records, conditions: Any, chosen: ImportSettings) -> Records
     data = settled(data, chosen.columns)
     if conditions is None:
         return _pooled_as_chosen(data, chosen)
-    data, source = replace(pooled(data) if data.pools else data, pools=False), source_of(conditions)
+    parts, source = data, source_of(conditions)
+    if data.pools:
+        data = replace(pooled(by_program(data)), space=data.space, notes=data.notes, pools=False, programs=None)
+        data = replace(data, conditions=data.conditions[:, : parts.conditions.shape[1]])
     found = as_given(conditions)
-    table = found if isinstance(found, Rows) else table_in(found, source, flat_is_row=len(data.records) == 1)
+    is_one = len(data.records) == 1 and not (parts.programs and len(parts.records) > 1)
+    table = found if isinstance(found, Rows) else table_in(found, source, flat_is_row=is_one)
     rows = len(table) if isinstance(table, Rows) else len(table.values)
+    if parts.programs and rows == len(parts.records):  # a row for each task or circuit
+        data = replace(parts, programs=None)
     if rows != len(data.records) or data.conditions.size:
         raise QdistError(
             f"{source} has {rows} rows; give one for each of the {len(data.records)} states, and only where they have "
@@ -113,4 +119,6 @@ def _in_order(data: Records, conditions: Any, chosen: ImportSettings) -> Records
 def _pooled_as_chosen(data: Records, chosen: ImportSettings) -> Records:
     if chosen.columns is not None:
         return pooled(only_conditions(data, chosen.columns))
-    return pooled(data) if data.pools or chosen.merge else data
+    if chosen.merge:
+        return pooled(data)
+    return pooled(by_program(data)) if data.pools else data

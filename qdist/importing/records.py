@@ -10,8 +10,10 @@ import numpy as np
 
 from qdist.errors import QdistError
 from qdist.formats.base import BitOrder, Hints, Records
+from qdist.formats.bases import Bases
 from qdist.formats.calibration import read_calibration
 from qdist.formats.histograms import thinned
+from qdist.formats.objects import is_unordered
 from qdist.formats.spool import Spool, chunks
 from qdist.formats.toolkits import is_bare
 from qdist.importing.gathering import gather
@@ -40,13 +42,17 @@ def import_records(
     povm: str | None,
     conditions: Any,
     calibration: Any,
+    bases: Any,
 ) -> Dataset:
     beside = () if is_remote(out) else out.parents  # /tmp may be memory
     spool = Spool(next((folder for folder in beside if folder.exists()), None))
-    of_reading = chosen.model_dump(include={"columns", "one", "count", "bit_order"})
+    of_reading = chosen.model_dump(include={"columns", "one", "count", "bit_order", "vacancies", "creg"})
+    of_reading["bases"] = None if bases is None else Bases.read(bases)
     hints = Hints(povm, chosen.alphabet, spool=spool, has_table=conditions is not None, **of_reading)
     name, data = gather(given, files, format, conditions, chosen, hints)
-    _require_own_order(chosen.bit_order, name, says_none=is_bare(given) or is_bare(calibration))
+    if hints.bases:
+        hints.bases.require_all_taken(name)
+    _require_own_order(chosen.bit_order, name, says_none=is_unordered(given) or is_bare(calibration))
     data = _described(data, chosen, calibration)
     if chosen.test_fraction is not None and len(data.records) > 1:  # it overrules a split that the files carry
         data = split_conditions(data, chosen.test_fraction, chosen.split == "interleaved")
@@ -123,6 +129,8 @@ def _survey(data: Records) -> tuple[str, list[str]]:
     for array in (data.conditions, *data.labels.values()):
         digest.update(np.ascontiguousarray(array).data)
     notes = list(dict.fromkeys(data.notes))
+    if data.losses:
+        notes += data.losses.described(sum(shots))
     if data.unread:
         notes.append(f"not read as conditions (columns= chooses them): {', '.join(data.unread):.200}")
     if min(shots) < max(shots):

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
-from qdist.formats.base import BitOrder
+from qdist.formats.base import BitOrder, Vacancies
 from qdist.schema.geometry import Edge
 from qdist.schema.layout import Place
 from qdist.schema.symmetries import Symmetry
@@ -28,6 +28,10 @@ class ImportSettings(Settings):
     """Whether files without conditions are shots of one state."""
     one: Literal[-1, 1] | None = None
     """The eigenvalue that a bit 1 stands for; −1 in the formats that define it."""
+    creg: str | None = None
+    """The classical register of Qiskit's to read."""
+    vacancies: Vacancies = "drop"
+    """Whether a shot with an atom missing before the run is dropped, or kept with that atom as a missing token."""
     geometry: str | tuple[Edge, ...] | None = None
     place: Place | None = None
     symmetries: tuple[Symmetry, ...] | None = None

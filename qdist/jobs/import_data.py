@@ -25,20 +25,22 @@ def import_data(
     povm: str | None = None,
     conditions: Any = None,
     calibration: Any = None,
+    bases: Any = None,
     bit_order: BitOrder | None = None,
     settings: Overrides | None = None,
 ) -> Dataset:
     """Read shots into a dataset. Conditions keep their order; the last `test_fraction` are for testing.
 
-    `paths` is a file or several; or else an array of tokens, a PennyLane shadow, Qiskit counts, Mitiq's pair of
-    lists, or a pandas table. A table of `conditions` is joined to files by its column `file`. A bare dictionary
+    `paths` is a file or several; or else an array of tokens, a PennyLane shadow, a result of Qiskit or Braket, a
+    Bloqade batch, Qiskit counts, Mitiq's pair of lists, or a pandas table. A table of `conditions` is joined to files
+    by its column `file`. `bases`, a list or a file, has one for each circuit whose result names none. A bare dictionary
     of counts needs its `bit_order`: "qiskit" for qubit 0 on the right, or "left".
     """
     listed = [paths] if isinstance(paths, str | os.PathLike) else paths
     is_files = isinstance(listed, Sequence) and all(isinstance(path, str | os.PathLike) for path in listed)
     files = [Path(path).expanduser() for path in listed] if is_files else []
     home, flags = Home(out, "dataset"), stated(test_fraction=test_fraction, bit_order=bit_order)
-    of_shots = {"povm": povm, "conditions": conditions, "calibration": calibration}
+    of_shots = {"povm": povm, "conditions": conditions, "calibration": calibration, "bases": bases}
     if files and (format.lower() == "wigner" if format else holds_maps(files)):
         return import_maps(files, home.path, settings, flags, stated(**of_shots)).at(home)
     chosen = check(ImportSettings, settings, flags)
