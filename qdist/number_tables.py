@@ -1,5 +1,6 @@
 """Tables of numbers in text files, as people save them."""
 
+import io
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,8 +22,20 @@ def split_lines(path: Path) -> Iterator[tuple[int, list[str], str]]:
             yield number, words, line
 
 
+def _plain_table(text: str) -> np.ndarray | None:
+    """NumPy is far faster at a table that has only numbers and blanks."""
+    if not text.strip() or text.encode().translate(None, b"0123456789.e+- \t\n"):
+        return None
+    try:
+        return np.loadtxt(io.StringIO(text), ndmin=2)
+    except ValueError:
+        return None
+
+
 def read_numbers(path: Path, columns: int | None = None) -> np.ndarray:
     """A table (rows, columns). Lines above it that are mostly words, a title or a header, are passed over."""
+    if (plain := _plain_table(read_text(path))) is not None and columns in (None, plain.shape[1]):
+        return plain
     rows: list[list[float]] = []
     for number, words, line in split_lines(path):
         try:

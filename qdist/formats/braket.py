@@ -49,7 +49,7 @@ def from_braket(given: Any, hints: Hints, source: object) -> Records:
     circuits = [_circuit(result) if result else Circuit.failed(result, "with no result") for result in results]
     if not hints.bases and any(circuit.basis for circuit in circuits):  # with no observable, Braket measures Z
         circuits = [own if own.basis or own.failure else replace(own, basis="Z") for own in circuits]
-    data = from_circuits(circuits, hints, source, "left")
+    data = replace(from_circuits(circuits, hints, source, "left"), has_parameters=True)
     measured = {
         tuple(sorted(_qubits(result))): result for result, own in zip(results, circuits, strict=True) if len(own.bits)
     }

@@ -1,7 +1,7 @@
-"""The lattice data of Huang, Kueng, Torlai, Albert and Preskill, Science 377 (2022).
+"""The lattice data of Huang, Kueng, Torlai, Albert and Preskill, Science 377 (2022), and that of Lewis et al.
 
-A folder of files heisenberg_<rows>x<columns>_id<N>_<part>.txt. `samples` and `couplings` are needed; the exact
-values `E`, `XX`, `YY` and `ZZ` are optional.
+A folder of files heisenberg_<rows>x<columns>_id<N>_<part>.txt; those of Lewis et al. start with simulation_. `samples`
+and `couplings` are needed; the exact values `E`, `XX`, `YY` and `ZZ` are optional.
 """
 
 import re
@@ -62,7 +62,8 @@ def _find_files(folder: Path) -> tuple[tuple[int, int], list[dict[str, Path]]]:
     for file in sorted(folder.iterdir()) if folder.is_dir() else []:
         if match := _NAME.fullmatch(file.name):
             shapes.add((int(match[1]), int(match[2])))
-            found[int(match[3])][match[4].lower()] = file
+            if (twin := found[int(match[3])].setdefault(match[4].lower(), file)) != file and len(shapes) == 1:
+                raise QdistError(f"{twin} and {file.name} have one id; give each release a folder of its own.")
     if len(shapes) != 1:
         raise QdistError(
             f"{folder} holds {len(shapes)} lattice sizes; give a folder with files of one, named like "
@@ -78,8 +79,9 @@ def _labels(states: list[dict[str, Path]], sites: int) -> dict[str, np.ndarray]:
     energy = np.full(len(states), np.nan)
     axes = np.full((len(states), 3, sites, sites), np.nan)
     for state, files in enumerate(states):
-        if "e" in files:  # his Hamiltonian is half of Σ J (XX + YY + ZZ)
-            energy[state] = 2 * _matrix(files["e"], 1).item()
+        if "e" in files:  # Huang's Hamiltonian is half of Σ J (XX + YY + ZZ), and Lewis's is all of it
+            factor = 2 if files["e"].name.lower().startswith("heisenberg") else 1
+            energy[state] = factor * _matrix(files["e"], 1).item()
         if {"xx", "yy", "zz"} <= set(files):
             axes[state] = [_matrix(files[part], sites) for part in ("xx", "yy", "zz")]
     labels = {"energy": energy, "correlation": axes.mean(1)}

@@ -1,5 +1,6 @@
 """`qdist estimate`: classical shadows of a dataset."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -53,20 +54,27 @@ def estimate(
     Python objects that `import_data` does, or a quimb matrix product state, whose values are exact.
     """
     chosen, path = check(EstimateSettings, settings), results_file(out, overwrite, *asked.values())
-    results = _of_state(dataset, asked) if is_quimb(dataset) else _of_shots(_dataset(dataset, bit_order), chosen, asked)
+    if is_quimb(dataset):
+        results = _of_state(dataset, asked)
+    else:
+        data, of_import = _dataset(dataset, bit_order)
+        results = _of_shots(data, chosen, asked)
+        results = replace(results, notes=(*of_import, *results.notes))
     if path:
         results.write(path)
     return results
 
 
-def _dataset(given: Any, bit_order: BitOrder | None) -> RecordDataset:
+def _dataset(given: Any, bit_order: BitOrder | None) -> tuple[RecordDataset, tuple[str, ...]]:
+    """With the notes of an import that the user does not see, such as how many shots it dropped."""
     if not is_path(given) and not isinstance(given, Dataset):
         from qdist.jobs.import_data import import_data  # it brings every format
 
-        return RecordDataset.open(import_data(given, bit_order=bit_order))
+        data = RecordDataset.open(import_data(given, bit_order=bit_order))
+        return data, data.manifest.notes
     if bit_order:
         raise QdistError("bit_order is for a dictionary of counts, and a dataset has qubit 0 first; leave it out.")
-    return RecordDataset.open(given)
+    return RecordDataset.open(given), ()
 
 
 def _of_shots(data: RecordDataset, chosen: EstimateSettings, asked: dict[str, Any]) -> Results:

@@ -67,3 +67,10 @@ def test_a_bad_file_is_named(tmp_path, refused, files, message):
     line = refused("import", folder_with(tmp_path, **files), "--out", tmp_path / "data")
     assert f"id9_{next(iter(files))}.txt" in line
     assert message in line
+
+
+@pytest.mark.parametrize(("name", "energy"), [("heisenberg", -3), ("simulation", -1.5)])
+def test_each_release_has_its_own_name_and_unit_of_energy(tmp_path, name, energy):
+    for part, text in {"samples": "0\t1\n4\t5\n", "couplings": "0.5\n", "E": "-1.5\n", "SvN": "0.69\n"}.items():
+        (tmp_path / f"{name}_1x2_id1_{part}.txt").write_text(text)
+    assert qdist.export(qdist.import_data(tmp_path))["energy"].tolist() == [energy]
