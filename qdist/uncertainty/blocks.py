@@ -6,21 +6,77 @@ from dataclasses import replace
 import numpy as np
 
 from qdist.uncertainty.checking import Checked, Checker
+from qdist.uncertainty.crowds import STANDS_OUT, Crowd
 from qdist.uncertainty.evidence import Measured, Opinion
+from qdist.uncertainty.swept import SweptStates
 
 _VALUES_AT_ONCE = 1 << 17
 _FEWEST_COLUMNS = 2000
 _TEACHERS_OF_A_KIND = 100
+_CROWD_COLUMNS, _CROWD_VALUES = 4000, 1 << 19
+"""A sweep's evidence on all pairs is a crowd once it is past both."""
 
 
 def checked_in_blocks(
     checker: Checker, conditions: np.ndarray, opinion: Opinion, is_measured: np.ndarray, shots: Measured | None
 ) -> Checked:
     """Of the checker's last J columns, at Q conditions. `shots` has a row for each that `is_measured` (Q,)."""
-    count, size = opinion.value.shape
-    found = Checked(
-        np.zeros((count, size)), np.zeros((count, size)), np.zeros((count, size)), np.zeros((count, size), bool)
-    )
+    if isinstance(checker, SweptStates) and checker.teaching.all():
+        size = len(checker.teaching)
+        if size > _CROWD_COLUMNS and size * len(checker.sweep.conditions) > _CROWD_VALUES:
+            return _as_crowds(checker, conditions, opinion, is_measured, shots)
+    return _one_by_one(checker, conditions, opinion, is_measured, shots)
+
+
+def _as_crowds(
+    checker: SweptStates, conditions: np.ndarray, opinion: Opinion, is_measured: np.ndarray, shots: Measured | None
+) -> Checked:
+    """As `qdist.uncertainty.crowds` describes."""
+    found, traits = _empty(opinion.value.shape), checker.traits
+    kinds = [np.flatnonzero(traits.kinds == kind) for kind in np.unique(traits.kinds)]
+    noise, stands_out = np.zeros(len(traits.kinds)), np.zeros(len(traits.kinds), bool)
+    for own in kinds:
+        crowd = Crowd(checker.known[own], checker.sweep, traits.half_range[own])
+        values = opinion.value[:, own] + crowd.correction(conditions)
+        noise[own], stands_out[own] = crowd.noise, crowd.stands_out
+        if shots:
+            of_shots = shots.variance[:, own]
+            residual = np.where(np.isfinite(of_shots), shots.value[:, own] - values[is_measured], 0)
+            sampling = opinion.sampling[np.ix_(is_measured, own)]
+            # Weights that followed each value's own noise would favour the shots that happen to agree.
+            pull = 1 - 1 / (crowd.inflation + np.median(sampling / of_shots, 1, keepdims=True))
+            values[is_measured] += pull * residual
+            allowed = crowd.inflation * np.maximum(of_shots, crowd.noise) + sampling
+            stands_out[own] |= (residual**2 > STANDS_OUT**2 * allowed).any(0)
+        found.value[:, own] = values
+
+    teachers = few_teachers(checker)
+    others = np.setdiff1d(np.flatnonzero(stands_out), teachers)
+    chosen = np.concatenate([teachers, others])
+    few, said = restricted(checker, teachers, others), Opinion(*(array[:, chosen] for array in opinion))
+    full = _one_by_one(few, conditions, said, is_measured, shots and Measured(*(array[:, chosen] for array in shots)))
+    errors = full.variance + (full.value - found.value[:, chosen]) ** 2
+    for own in kinds:
+        like = np.flatnonzero(np.isin(teachers, own))
+        usual = like[~stands_out[teachers[like]]]
+        like = usual if len(usual) else like
+        for whole, part in ((found.variance, errors), (found.spread, full.spread)):
+            whole[:, own] = (part[:, like] / noise[teachers[like]]).mean(1, keepdims=True) * noise[own]
+    np.maximum(found.variance, opinion.spread / 2, out=found.variance)
+    found.is_checked[:] = checker.is_resolved(conditions)
+    for whole, part in zip(found, full, strict=True):
+        whole[:, chosen] = part
+    return found
+
+
+def _empty(shape: tuple[int, ...]) -> Checked:
+    return Checked(np.zeros(shape), np.zeros(shape), np.zeros(shape), np.zeros(shape, bool))
+
+
+def _one_by_one(
+    checker: Checker, conditions: np.ndarray, opinion: Opinion, is_measured: np.ndarray, shots: Measured | None
+) -> Checked:
+    found, size = _empty(opinion.value.shape), opinion.value.shape[1]
     places = is_measured.cumsum() - 1
     for own, block in _blocks(checker, size):
         extra = len(block.teaching) - len(own)

@@ -53,15 +53,15 @@ class Checker(ABC):
     def unseen(self, conditions: np.ndarray, opinion: Opinion) -> Checked:
         """At conditions like those that were measured."""
         prior = self._prior(conditions, opinion)
-        variance = prior.variance + prior.scatter + self._known.shots.calibration.mean(0)
-        return Checked(prior.value, variance, self._claimed(opinion), self._is_resolved(conditions))
+        variance = prior.variance + prior.scatter + self.known.shots.calibration.mean(0)
+        return Checked(prior.value, variance, self._claimed(opinion), self.is_resolved(conditions))
 
     def measured(self, conditions: np.ndarray, opinion: Opinion, shots: Measured) -> Checked:
         """At conditions that have these shots of their own."""
         half_range = self.traits.half_range
         value, variance = settled(self._disagreement(conditions, opinion, shots), self._bias_prior, half_range)
         variance = near_bounds(value, variance, shots, self.traits) + shots.calibration + shots.drift
-        is_checked = (shots.variance < (_RESOLVED_ALONE * half_range) ** 2) | self._is_resolved(conditions)
+        is_checked = (shots.variance < (_RESOLVED_ALONE * half_range) ** 2) | self.is_resolved(conditions)
         return Checked(value, variance, self._claimed(opinion), is_checked)
 
     @property
@@ -77,11 +77,11 @@ class Checker(ABC):
     def _comparable_precision(self, conditions: np.ndarray) -> np.ndarray:
         """(Q, J): of all the shots that bear on each value from other conditions."""
 
-    def _is_resolved(self, conditions: np.ndarray) -> np.ndarray:
+    def is_resolved(self, conditions: np.ndarray) -> np.ndarray:
         return self._comparable_precision(conditions) * (_RESOLVED * self.traits.half_range) ** 2 > 1
 
     @property
-    def _known(self) -> Comparison:
+    def known(self) -> Comparison:
         return self.evidence.trained or self.evidence.held_out
 
     @cached_property
@@ -91,7 +91,7 @@ class Checker(ABC):
     @cached_property
     def _stands_out(self) -> np.ndarray:
         """(J,). A model may be far better where it says that there is nothing than where it says there is something."""
-        known = self._known
+        known = self.known
         return (np.square(known.model.value - self.traits.null) / known.noise).mean(0) > 1
 
     @cached_property
@@ -115,11 +115,11 @@ class Checker(ABC):
 
     @cached_property
     def _usual_noise(self) -> np.ndarray:
-        return np.median(self._known.shots.noise, 0)
+        return np.median(self.known.shots.noise, 0)
 
     @cached_property
     def _usual_spread(self) -> np.ndarray:
-        own = self._known.model.spread.mean(0)
+        own = self.known.model.spread.mean(0)
         of_kind = usual_spread(own, self._usual_noise, self._pool, self._stands_out * self.of_its_kind**2)
         return own + self.of_its_kind * (of_kind - own)
 
@@ -147,7 +147,7 @@ class Checker(ABC):
 
     @cached_property
     def _bias_prior(self) -> np.ndarray:
-        known = self._known
+        known = self.known
         found = self._disagreement(known.conditions, known.model, known.shots.with_drift_as_noise())
         return bias_prior(found, self._pool, self.traits.half_range)
 
@@ -181,7 +181,7 @@ class ScatteredStates(Checker):
         """In place of a spread: a single model errs most on what varies most, and where it says something unusual."""
         if self._is_ensemble:
             return super()._steady(opinion)
-        values = self._known.model.value
+        values = self.known.model.value
         return _MISJUDGED**2 * ((opinion.value - values.mean(0)) ** 2 + values.var(0) / 2)
 
     def _prior(self, conditions: np.ndarray, opinion: Opinion) -> Smoothed:
@@ -208,4 +208,4 @@ class ScatteredStates(Checker):
         return processes.fit(known.residual, smooth_tilt=-1.5, scatter_tilt=-2)
 
     def _comparable_precision(self, conditions: np.ndarray) -> np.ndarray:
-        return np.tile((1 / self._known.noise).sum(0), (len(conditions), 1))
+        return np.tile((1 / self.known.noise).sum(0), (len(conditions), 1))

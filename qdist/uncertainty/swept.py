@@ -71,7 +71,7 @@ class SweptStates(Checker):
         nearest = self.sweep.nearest(conditions, max(4, len(self.sweep.conditions) // 8))[1]
         is_near = np.zeros((len(conditions), len(self.sweep.conditions)))
         np.put_along_axis(is_near, nearest, 1, 1)
-        return is_near @ (1 / self._known.noise)
+        return is_near @ (1 / self.known.noise)
 
     def _answers(self, conditions: np.ndarray, opinion: Opinion) -> tuple[Smoothed, Smoothed]:
         """Of the shots alone, and of the corrected model."""
@@ -83,7 +83,7 @@ class SweptStates(Checker):
     def _model_variance(self, conditions: np.ndarray, opinion: Opinion, of_shots: np.ndarray) -> np.ndarray:
         """The folds show how much the model changes near here when a condition is left out."""
         if not self.is_cross_validated:
-            own, reach = self._own_variance(opinion), self.sweep.near(conditions, self._known.noise[:, :1])[1]
+            own, reach = self._own_variance(opinion), self.sweep.near(conditions, self.known.noise[:, :1])[1]
             # The held-out conditions show how much worse an ensemble does a whole spacing from its shots.
             return own + self._is_ensemble * reach * (
                 max(self._held_out_scale - 1, 0) * own + self._held_out_fit.scatter
@@ -99,47 +99,47 @@ class SweptStates(Checker):
 
     @cached_property
     def _along(self) -> Processes:
-        return self._processes(self._known, self.sweep.kernels)
+        return self._processes(self.known, self.sweep.kernels)
 
     @cached_property
     def _correction(self) -> Fit:
-        return self._along.fit(self._known.residual, smooth_tilt=-0.5, scatter_tilt=-2)
+        return self._along.fit(self.known.residual, smooth_tilt=-0.5, scatter_tilt=-2)
 
     @cached_property
     def _shots_fit(self) -> Fit:
-        return self._along.fit(self._known.shots.value - self._mean[0], smooth_tilt=0, scatter_tilt=-2)
+        return self._along.fit(self.known.shots.value - self._mean[0], smooth_tilt=0, scatter_tilt=-2)
 
     @cached_property
     def _mean(self) -> tuple[np.ndarray, np.ndarray]:
         """Of each column's shots, with its variance. One that is not clear of the noise is left to the process."""
         weights, traits = self._along.weights, self.traits
         total = weights.sum(0) + 1 / traits.half_range**2
-        shift = (weights * (self._known.shots.value - traits.null)).sum(0) / total
+        shift = (weights * (self.known.shots.value - traits.null)).sum(0) / total
         is_clear = shift**2 * total > 9
         return traits.null + shift * is_clear, is_clear / total
 
     @cached_property
     def _variance_at_measured(self) -> np.ndarray:
-        return self._shots_alone(self._known.conditions).variance
+        return self._shots_alone(self.known.conditions).variance
 
     @cached_property
     def _changes(self) -> np.ndarray:
         """(N, J): the squared difference between the model and the fold that never saw each condition."""
-        known, held = self._known.model, self.evidence.held_out
-        fold = matches(self._known.conditions, held.conditions)
+        known, held = self.known.model, self.evidence.held_out
+        fold = matches(self.known.conditions, held.conditions)
         return ((held.model.value[fold] - known.value) ** 2 - held.model.sampling[fold] - known.sampling).clip(0)
 
     @cached_property
     def _smoothed_away(self) -> np.ndarray:
         """(N, J): a sharp feature that the model has, and that the shots allow, may be lost on the shots alone."""
-        alone, corrected = self._answers(self._known.conditions, self._known.model)
-        doubt = corrected.variance + corrected.scatter + self._known.model.sampling
+        alone, corrected = self._answers(self.known.conditions, self.known.model)
+        doubt = corrected.variance + corrected.scatter + self.known.model.sampling
         return ((alone.value - corrected.value) ** 2 - 4 * doubt).clip(0)
 
     @cached_property
     def _drifting(self) -> np.ndarray:
         """(J,): the share of drift in each column's noise, which no ensemble's spread shows."""
-        return 0.8 * self._known.shots.drift.mean(0) * self._along.weights.mean(0)
+        return 0.8 * self.known.shots.drift.mean(0) * self._along.weights.mean(0)
 
     @cached_property
     def _steps(self) -> np.ndarray:
@@ -147,7 +147,7 @@ class SweptStates(Checker):
 
         It shows as a value that a spline through the others misses by far more than is usual for that column.
         """
-        known, spline = self._known, self.sweep.left_out
+        known, spline = self.known, self.sweep.left_out
         found = super().measured(known.conditions, known.model, known.shots.with_drift_as_noise())
         squares = (spline @ found.value) ** 2
         usual = np.maximum(6 * np.median(squares, 0) / _CHI_SQUARE_MEDIAN, 1.2 * spline**2 @ found.variance)
