@@ -1,5 +1,8 @@
 """Shots and predictions along each swept condition, for a report's plot."""
 
+from dataclasses import dataclass, replace
+from functools import cached_property
+
 import numpy as np
 
 from qdist.errors import QdistError
@@ -9,6 +12,7 @@ from qdist.properties.asked import Properties
 from qdist.properties.observable import Observable
 from qdist.reports.estimate_plots import Curves
 from qdist.results.estimates import Results
+from qdist.schema.conditions import FEW_CONDITIONS
 from qdist.schema.space import RecordSpace
 from qdist.shadows.estimator import ShadowEstimator
 from qdist.shadows.kept import KeptShots
@@ -16,39 +20,93 @@ from qdist.shadows.probes import short_strings
 from qdist.uncertainty.neighbours import MOST_DIRECTIONS, directions
 
 _PANELS = 3
+_POINTS = 40
 _SAMPLES = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class Along:
+    """Some properties along the conditions that these `shots` sweep, if they sweep any."""
+
+    predictor: Predictor
+    shots: KeptShots
+    space: RecordSpace
+    shown: Properties
+
+    @cached_property
+    def directions(self) -> int:
+        """0 if they are no sweep."""
+        count = directions(self.shots.conditions) if len(self.shots) else 0
+        return count if count <= MOST_DIRECTIONS else 0
+
+    @cached_property
+    def points(self) -> np.ndarray:
+        """The rows to predict: a line through all the states where there is one, and else the states themselves."""
+        rows, reads_out = self.shots.conditions, self.predictor.loaded.reads_out
+        if not self.directions:
+            return rows[:0]
+        if self.directions > 1 or (not reads_out and _POINTS // 2 <= len(rows) <= _POINTS):
+            return rows
+        along = rows[:, self._swept[0]]
+        count = int(np.clip(3 * len(rows), _POINTS, 200)) if reads_out else _POINTS
+        return np.linspace(rows[along.argmin()], rows[along.argmax()], count)
+
+    def predicted(self, rows: np.ndarray) -> tuple[Results, Results]:
+        """The prediction, and the model by itself."""
+        widest = max((len(item.sites) for item in self.shown.named if item not in self.shown.spatial), default=2)
+        samples = min(_SAMPLES * 3 ** max(0, widest // 2 - 1), 20_000)
+        predicted, own, _ = self.predictor.predict(
+            rows, self.shown, [] if self.predictor.loaded.reads_out else [samples]
+        )
+        return predicted, Results(own, rows, predicted.condition_names, self.shown, "exact")
+
+    def measured(self, shots: KeptShots) -> Results:
+        estimates = shots.estimates(ShadowEstimator(self.space, self.shown, checked=False))
+        names = self.predictor.loaded.space.geometry.condition_names
+        return Results(estimates, shots.conditions, names, self.shown, "statistical")
+
+    def curves(self, predicted: Results, own: Results) -> dict[str, list[Curves]]:
+        """By the condition's name: those two at the `points`, and the shots."""
+        if not self.directions:
+            return {}
+        measured, is_line, shown = self.measured(self.shots), self.directions == 1, predicted.telling()
+        swept = self._swept if len(self._swept) <= MOST_DIRECTIONS else self._swept[: self.directions]
+        return {
+            predicted.condition_names[column]: [
+                predicted.curves(column, shown, is_line=is_line),
+                own.curves(column, shown, is_line=is_line),
+                measured.curves(column, shown),
+            ]
+            for column in swept
+        }
+
+    @property
+    def _swept(self) -> np.ndarray:
+        return np.flatnonzero(np.ptp(self.shots.conditions, axis=0))
 
 
 def curves_along(
     predictor: Predictor, shots: KeptShots, space: RecordSpace, asked: Properties, worst: Finding | None
 ) -> dict[str, list[Curves]]:
-    """By the condition's name: the prediction, the model by itself, and the shots."""
-    rows, names = shots.conditions, predictor.loaded.space.geometry.condition_names
-    swept = np.flatnonzero(np.ptp(rows, axis=0))
-    if not 0 < (count := directions(rows)) <= MOST_DIRECTIONS:
+    """Of the first properties that were asked for, but for those in space; or else of some telling strings."""
+    along = Along(
+        predictor, shots, space, Properties(tuple(p for p in asked.named if p not in asked.spatial)[:_PANELS])
+    )
+    if along.directions and along.shown.all_pairs:
+        along = replace(along, shown=_telling(shots, space, worst))
+    if not along.directions or along.shown.all_pairs:
         return {}
-    shown = Properties(asked.named[:_PANELS]) if asked.named else _telling(shots, space, worst)
-    if shown.all_pairs:
-        return {}
-    points, reads_out = rows, predictor.loaded.reads_out
-    if count == 1:  # only then is there a line through all the states
-        first, last = rows[rows[:, swept[0]].argmin()], rows[rows[:, swept[0]].argmax()]
-        points = np.linspace(first, last, int(np.clip(3 * len(rows), 40, 200)) if reads_out else 40)
-    samples = [] if reads_out else [_SAMPLES * 3 ** max(0, max(len(item.sites) for item in shown.named) // 2 - 1)]
     try:
-        predicted, own, _ = predictor.predict(points, shown, [min(size, 20_000) for size in samples])
+        return along.curves(*along.predicted(along.points))
     except QdistError:  # the test shots may have bases that the training shots, or a few samples, have not
         return {}
-    measured = shots.estimates(ShadowEstimator(space, shown, checked=False))
-    model = Results(own, points, names, shown, "exact")
-    return {
-        names[column]: [
-            predicted.curves(column, is_line=count == 1),
-            model.curves(column, is_line=count == 1),
-            Results(measured, rows, names, shown, "statistical").curves(column),
-        ]
-        for column in (swept if len(swept) <= MOST_DIRECTIONS else swept[:count])
-    }
+
+
+def swept_states(parts: list[KeptShots]) -> KeptShots:
+    """Those of all splits; or the first split's alone, if it is a line through a sweep of several conditions."""
+    whole = KeptShots.joined(parts)
+    is_line = len(parts[0]) >= FEW_CONDITIONS and directions(parts[0].conditions) == 1
+    return parts[0] if is_line and directions(whole.conditions) > 1 else whole
 
 
 def _telling(shots: KeptShots, space: RecordSpace, worst: Finding | None) -> Properties:

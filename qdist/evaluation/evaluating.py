@@ -55,7 +55,8 @@ class Evaluation:
             return cls(named, dataset, settings, partial(compare_map_models, of_maps, dataset))
         records = RecordDataset.open(dataset)
         predictors = {
-            name: Predictor(LoadedModel(RecordRun.open(run), settings), workers) for name, run in named.items()
+            name: Predictor(LoadedModel(RecordRun.open(run), settings, drawn={}), workers)
+            for name, run in named.items()
         }
         is_their_own = all(run.config.dataset_sha256 == dataset.sha256 for run in runs)
         if dataset.shards("test") or records.space.alphabet or not is_their_own:

@@ -1,23 +1,24 @@
 """What leads a report on qubits: each model's verdict, its sweeps, and the properties that were asked for by name."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from qdist.evaluation.curves import curves_along
-from qdist.evaluation.verdicts import judge, shots_in
+from qdist.evaluation.curves import curves_along, swept_states
+from qdist.evaluation.spatial import order_in_space, spatial_properties
+from qdist.evaluation.verdicts import Finding, judge, shots_in
 from qdist.inference.prediction import Predictor
 from qdist.properties.asked import Properties
 from qdist.reports.estimate_plots import curves_figure
 from qdist.reports.metrics import rms
 from qdist.reports.page import Page
 from qdist.reports.plots import png_of
+from qdist.reports.spatial_plots import spatial_figure
 from qdist.results.estimates import Results
 from qdist.schema.estimate import Estimate
 from qdist.shadows.estimator import ShadowEstimator
-from qdist.shadows.kept import KeptShots
 from qdist.shards.dataset import RecordDataset
 from qdist.shards.manifest import Split
 
@@ -35,16 +36,15 @@ def with_verdicts(
         verdicts[name], worst = judge(name, replace(predictor.audit, most_samples=samples), loaded, dataset, asked)
         if verdicts[name].consistent is not None:
             page.models[name]["consistent"] = int(bool(verdicts[name].consistent))
-        if not predictor.audit.is_scattered:
-            shots = KeptShots.joined([shots_in(dataset, split, loaded.space, _MOST_STATES) for split in splits])
-            for condition, curves in curves_along(predictor, shots, dataset.space, asked, worst).items():
-                plots[f"along {len(plots) + 1}"] = png_of(curves_figure, condition, curves, name)
+        for kind, picture in _pictures(name, predictor, dataset, splits, asked, worst):
+            plots[f"{kind} {len(plots) + 1}"] = picture
         if asked.named:
             shots = shots_in(dataset, splits[0], loaded.space, _MOST_STATES)
             predicted = predictor.predict(shots.conditions, asked, [] if loaded.reads_out else [samples]).results
             estimates = shots.estimates(ShadowEstimator(dataset.space, asked, checked=False))
             rows = list(zip(predicted.by_label(), replace(predicted, estimates=estimates).by_label(), strict=True))
-            findings += [_sentence(name, label, own, theirs) for (label, own), (_, theirs) in rows[:_MOST_SENTENCES]]
+            telling = [rows[number] for number in predicted.telling()[:_MOST_SENTENCES]]
+            findings += [_sentence(name, label, own, theirs) for (label, own), (_, theirs) in telling]
             properties[name] = _listed(predicted, [(label, own, theirs) for (label, own), (_, theirs) in rows])
     if any(verdict.consistent is False for verdict in verdicts.values()):
         findings.append(
@@ -53,6 +53,30 @@ def with_verdicts(
         )
     changes: dict[str, Any] = {"findings": findings + page.findings, "plots": page.plots | plots}
     return replace(page, verdicts=verdicts, properties=properties, **changes)
+
+
+def _pictures(
+    name: str,
+    predictor: Predictor,
+    dataset: RecordDataset,
+    splits: list[Split],
+    asked: Properties,
+    worst: Finding | None,
+) -> Iterator[tuple[str, bytes]]:
+    """Each with its kind. Maps are of a state of the first split."""
+    space, in_space = dataset.space, spatial_properties(dataset.space, asked)
+    is_swept = not predictor.audit.is_scattered
+    needed = splits if is_swept else splits[: len(in_space.named) > 0]
+    parts = [shots_in(dataset, split, predictor.loaded.space, _MOST_STATES) for split in needed]
+    swept = swept_states(parts) if is_swept else None
+    for condition, curves in curves_along(predictor, swept, space, asked, worst).items() if swept else ():
+        yield "along", png_of(curves_figure, condition, curves, name)
+    if in_space.named:
+        maps, along = order_in_space(name, predictor, parts[0], swept, space, in_space)
+        for condition, curves in along.items():
+            yield "along", png_of(curves_figure, condition, curves, name)
+        if maps:
+            yield "lattice", png_of(spatial_figure, maps)
 
 
 def _sentence(name: str, label: str, predicted: Estimate, measured: Estimate) -> str:

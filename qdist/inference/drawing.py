@@ -1,5 +1,6 @@
 """Drawing a trained model's samples, and streaming them into the estimator."""
 
+from collections import defaultdict
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from functools import partial
@@ -8,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from qdist.errors import QdistError
-from qdist.inference.loaded import ModelShots
+from qdist.inference.loaded import LoadedModel, ModelShots
 from qdist.progress import progress
 from qdist.schema.estimate import Estimates
 from qdist.shadows.estimator import ShadowEstimator
@@ -20,6 +21,7 @@ _SMALL_JOB_TOKENS = 2_000_000
 """Fewer than this are drawn sooner than a cluster starts."""
 _KEPT_TOKENS = 1 << 26
 """A condition's first samples, up to this size, are kept for what an estimator cannot get from their tally."""
+_REMEMBERED_TOKENS = 1 << 28
 
 
 def sampled_estimates(
@@ -28,21 +30,24 @@ def sampled_estimates(
     """For each condition, the estimates from its first n samples, for each n of its rising `sizes`.
 
     Samples are tallied where they are drawn, and few if any are kept, so memory does not grow with their number.
+    A model that remembers what it has `drawn` draws only where it has too few.
     """
     total = sum(row[-1] for row in sizes)
     if total > MAX_SHOTS:
         raise QdistError(f"{total:,} samples is past the limit of {MAX_SHOTS:,}; ask for fewer.")
     blocks = cut_into_blocks(sizes)
-    tallies = work_on_blocks(source, partial(_tally, estimator), blocks, workers)
+    if _has_room(source.loaded, total):
+        tallies = _tallies_of_remembered(source, [row[-1] for row in sizes], blocks, estimator, workers)
+    else:
+        tallies = _counted(work_on_blocks(source, partial(_tally, estimator), blocks, workers), blocks)
     found: list[list[Estimates]] = [[] for _ in sizes]
-    with closing(tallies), progress(None, "sample", "shot", total=total, unit_scale=True, delay=1, smoothing=0) as bar:
+    with closing(tallies):
         for block, (tally, records) in zip(blocks, tallies, strict=True):
             if block.start == 0:
                 running, kept = tally, [records]
             else:
                 running = running + tally
                 kept += [records] if len(records) else []
-            bar.update(block.shots)
             if running.shots in sizes[block.condition]:
                 found[block.condition].append(estimator.finish(running, kept))
     return found
@@ -63,8 +68,45 @@ def work_on_blocks[T](
     return source.map(work, blocks, workers, is_small=tokens <= _SMALL_JOB_TOKENS)
 
 
+def _counted[T](results: Generator[T, None, None], blocks: list[Block]) -> Generator[T, None, None]:
+    """With a bar of the samples drawn."""
+    total = sum(block.shots for block in blocks)
+    with closing(results), progress(None, "sample", "shot", total=total, unit_scale=True, delay=1, smoothing=0) as bar:
+        for block, result in zip(blocks, results, strict=True):
+            bar.update(block.shots)
+            yield result
+
+
+def _has_room(loaded: LoadedModel, samples: int) -> bool:
+    if loaded.drawn is None:
+        return False
+    return max(samples, sum(map(len, loaded.drawn.values()))) * loaded.space.sites <= _REMEMBERED_TOKENS
+
+
+def _tallies_of_remembered(
+    source: ModelShots, counts: list[int], blocks: list[Block], estimator: ShadowEstimator, workers: int | None
+) -> Generator[tuple[Tally, np.ndarray], None, None]:
+    drawn, keys = source.loaded.drawn, [np.asarray(row, float).tobytes() for row in source.conditions]
+    assert drawn is not None
+    lacking = [block for block in blocks if len(drawn.get(keys[block.condition], ())) < counts[block.condition]]
+    parts = defaultdict(list)
+    if lacking:
+        with closing(_counted(work_on_blocks(source, _records, lacking, workers), lacking)) as results:
+            for block, records in zip(lacking, results, strict=True):
+                parts[block.condition].append(records)
+    for condition in sorted(parts, key=counts.__getitem__):  # a row may come twice
+        drawn[keys[condition]] = np.concatenate(parts.pop(condition))
+    for block in blocks:
+        records = drawn[keys[block.condition]][block.start : block.start + block.shots]
+        yield estimator.tally(records), records
+
+
+def _records(source: ModelShots, block: Block) -> np.ndarray:
+    return source.shots(block.condition, block.start, block.shots)[0]
+
+
 def _tally(estimator: ShadowEstimator, source: ModelShots, block: Block) -> tuple[Tally, np.ndarray]:
     """With the block's records, if they are to be kept."""
-    records = source.shots(block.condition, block.start, block.shots)[0]
+    records = _records(source, block)
     is_kept = estimator.needs_shots and block.start * records.shape[1] < _KEPT_TOKENS
     return estimator.tally(records), records if is_kept else records[:0].copy()

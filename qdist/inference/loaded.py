@@ -1,7 +1,7 @@
 """A run's model, loaded once in each process that uses it."""
 
 from collections.abc import Callable, Generator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
@@ -39,6 +39,8 @@ class DrawSettings(Settings):
 class LoadedModel:
     run: RecordRun
     settings: DrawSettings = DrawSettings()  # noqa: RUF009 (it is frozen)
+    drawn: dict[bytes, np.ndarray] | None = field(default=None, repr=False)
+    """For a job with many questions: the samples so far, by their row of conditions, to be used again."""
 
     def __reduce__(self) -> Any:
         """A Ray actor loads its own."""

@@ -45,7 +45,8 @@ def predict(
     space, inputs = predictor.loaded.space, [conditions, *asked.values()]
     rows = swept(sweep, conditions, space.geometry) if sweep else read_conditions(conditions, space.geometry)
     properties, path = Properties.read(space.geometry, **asked), results_file(out, overwrite, inputs)
-    if (picture := picture_file(plot, overwrite, inputs)) and (not sweep or properties.all_pairs):
+    is_drawable = properties.spatial or (sweep and properties.named)
+    if (picture := picture_file(plot, overwrite, inputs)) and not is_drawable:
         raise QdistError("--plot needs a --sweep, and named properties such as --observable.")
     results = predictor.predict(rows, properties, [] if predictor.loaded.reads_out else [chosen.shots]).results
     if path:

@@ -2,10 +2,32 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 _GROUPS_AT_ONCE = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class Waves:
+    wavevectors: np.ndarray
+    """(C, 2)"""
+    points: np.ndarray
+    """(L, 2)"""
+    displacements: np.ndarray
+    """(G, 2), of each group of pairs."""
+
+    @cached_property
+    def at_sites(self) -> np.ndarray:
+        """cos k·r and sin k·r (2, C, L)"""
+        phases = self.wavevectors @ self.points.T
+        return np.array([np.cos(phases), np.sin(phases)])
+
+    def of_products(self, values: np.ndarray) -> np.ndarray:
+        """Σ_{i<j} cos k·(r_i − r_j) x_i x_j (C, n), for values x (L, n)."""
+        amplitudes = self.at_sites.astype(values.dtype) @ values
+        return (np.square(amplitudes).sum(0) - np.square(values).sum(0)) / 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,8 +44,8 @@ class PairSums:
     starts: np.ndarray
     """(G + 1,): where each group's pairs begin."""
     constant: float = 0
-    waves: tuple[np.ndarray, np.ndarray] | None = None
-    """Wavevectors k (C, 2) and the groups' displacements d (G, 2), if a group adds to each sum with cos k·d."""
+    waves: Waves | None = None
+    """If each group adds to each sum, with cos k·d. All `weights` are then the same."""
 
     @classmethod
     def of_one_group(cls, pairs: np.ndarray, weights: np.ndarray, constant: float = 0) -> "PairSums":
@@ -35,8 +57,11 @@ class PairSums:
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         """(C,), from the pairs' values (P,)."""
-        of_groups = np.add.reduceat(self.weights * values, self.starts[:-1])
-        return self.constant + self.mixed(lambda first, stop: of_groups[first:stop])
+        if self.waves is None:
+            return self.constant + np.add.reduceat(self.weights * values, self.starts[:-1])
+        matrix, waves = np.zeros([len(self.waves.points)] * 2), self.waves.at_sites
+        matrix[*self.pairs.T] = self.weights * values
+        return self.constant + (waves @ matrix * waves).sum((0, 2))
 
     def mixed(self, of_groups: Callable[[int, int], np.ndarray]) -> np.ndarray:
         """(C, …), from the sums (stop − first, …) that `of_groups` gives for a range of groups."""
@@ -46,8 +71,8 @@ class PairSums:
         for first in range(0, self.groups, _GROUPS_AT_ONCE):
             stop = min(first + _GROUPS_AT_ONCE, self.groups)
             sums = of_groups(first, stop)
-            wavevectors, displacements = (array.astype(sums.dtype) for array in self.waves)
-            total = total + np.cos(wavevectors @ displacements[first:stop].T) @ sums
+            phases = self.waves.wavevectors @ self.waves.displacements[first:stop].T
+            total = total + np.cos(phases, dtype=np.float32) @ sums.astype(np.float32, copy=False)
         return total
 
     def independent_variance(self, variances: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ import numpy as np
 from qdist.errors import QdistError
 from qdist.properties import displacements
 from qdist.properties.base import Property, Sites
-from qdist.properties.pair_sums import PairSums
+from qdist.properties.pair_sums import PairSums, Waves
 from qdist.properties.states import State
 from qdist.schema.geometry import Geometry, chain_edges
 from qdist.schema.pauli import LETTERS
@@ -118,13 +118,14 @@ class Connected(SpatialProperty):
     def labels(self) -> list[str]:
         if (places := self._grouped.places).ndim == 1:
             return [f"{self.letters} at distance {distance}" for distance in places]
-        return [f"{self.letters} at {x:.4g} {y:.4g}" for x, y in places]
+        return [f"{self.letters} at ({x:.4g}, {y:.4g})" for x, y in places]
 
     def telling(self, values: np.ndarray) -> list[int]:
-        """The nearest pairs, and those a quarter of the way across."""
+        """The nearest pairs, and those a quarter of the way across, if possible along x."""
         places = self._grouped.places
         lengths = places if places.ndim == 1 else np.linalg.norm(places, axis=1)
-        return sorted({int(lengths.argmin()), int(np.abs(lengths - lengths.max() / 4).argmin())})
+        aside = 0 if places.ndim == 1 else np.abs(places[:, 1])
+        return sorted({int(lengths.argmin()), int((np.abs(lengths - lengths.max() / 4) + aside).argmin())})
 
 
 @dataclass(frozen=True)
@@ -160,16 +161,21 @@ class StructureFactor(SpatialProperty):
     def _is_placed(given: Any) -> bool:
         return isinstance(given, tuple) and len(given) == 2 and not isinstance(given[1], str)
 
-    @cached_property
-    def wavevectors(self) -> np.ndarray:
+    @property
+    def _points(self) -> np.ndarray:
         points = displacements.points_of(self.geometry)
         assert points is not None
-        return np.array([self.wavevector]) if self.wavevector else displacements.wavevector_grid(points)
+        return points
+
+    @cached_property
+    def wavevectors(self) -> np.ndarray:
+        return np.array([self.wavevector]) if self.wavevector else displacements.wavevector_grid(self._points)
 
     @property
     def sums(self) -> PairSums:
         pairs, starts, steps = displacements.by_exact_displacement(self.geometry)
-        return PairSums(pairs, np.full(len(pairs), 2 / self.geometry.sites), starts, 1, (self.wavevectors, steps))
+        waves = Waves(self.wavevectors, self._points, steps)
+        return PairSums(pairs, np.full(len(pairs), 2 / self.geometry.sites), starts, 1, waves)
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -181,7 +187,7 @@ class StructureFactor(SpatialProperty):
 
     @cached_property
     def labels(self) -> list[str]:
-        return [f"{self.letters} at {x:.4g}pi {y:.4g}pi" for x, y in self.wavevectors / np.pi]
+        return [f"{self.letters} at ({x:.4g}, {y:.4g}) pi" for x, y in self.wavevectors / np.pi]
 
     def telling(self, values: np.ndarray) -> list[int]:
         """The highest peak away from k = 0, around which a uniform magnetisation has its own."""

@@ -121,7 +121,10 @@ class Page:
     baselines: Table
     notes: dict[str, tuple[str, ...]]
     plots: dict[str, bytes]
-    """PNG by name; `prediction` leads the page and `training` ends it. `along N` are of swept conditions."""
+    """PNG by name; `prediction` leads the page and `training` ends it.
+
+    `along N` are of swept conditions, and `lattice N` are maps in space.
+    """
     verdicts: dict[str, Verdict] = field(default_factory=dict)
     properties: dict[str, Any] = field(default_factory=dict)
     """For each model, the values that were asked for by name, beside the shots'."""

@@ -1,7 +1,7 @@
 """Properties with their errors."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, combinations, pairwise
 from typing import TYPE_CHECKING, Any, Literal
@@ -10,14 +10,18 @@ import numpy as np
 
 from qdist.errors import QdistError
 from qdist.properties.asked import Properties
+from qdist.properties.base import Property
+from qdist.properties.spatial import SpatialProperty
 from qdist.results.arrays import NamedArrays
 from qdist.schema.estimate import Estimate, Estimates, row_of
 
 if TYPE_CHECKING:
     from qdist.reports.estimate_plots import Curves
     from qdist.reports.plots import Figure
+    from qdist.reports.spatial_plots import Field
 
 ErrorKind = Literal["exact", "statistical", "sampling-only", "sampling and model"]
+_MOST_MAPS, _MOST_SERIES, _MOST_NAMED = 4, 8, 4
 _MEANING = {
     "exact": "none: the values are those of the given state",
     "statistical": "one standard error of the measured shots",
@@ -47,12 +51,9 @@ class Results(NamedArrays):
     def arrays(self) -> dict[str, np.ndarray]:  # type: ignore[override]
         estimates = dict(self.estimates)
         arrays: dict[str, np.ndarray] = {}
-        for name, items in self.properties.by_name.items():
-            stops = accumulate((len(item.labels) for item in items), initial=0)
-            for item, (start, stop) in zip(items, pairwise(stops), strict=True):
-                own = self.estimates[name][:, start:stop]
-                fields = {field: item.also_as(array) for field, array in own.fields.items()}
-                estimates |= {key: Estimate(**{f: fields[f][key] for f in fields}) for key in fields["value"]}
+        for item, own in self._by_property():
+            fields = {field: item.also_as(array) for field, array in own.fields.items()}
+            estimates |= {key: Estimate(**{f: fields[f][key] for f in fields}) for key in fields["value"]}
         for name, estimate in estimates.items():
             arrays |= {
                 name if field == "value" else f"{name}_{field}": array for field, array in estimate.fields.items()
@@ -91,30 +92,91 @@ class Results(NamedArrays):
             marks = [flag[state] for flag in flags.values()]
             yield [state, *self.conditions[state, :shown], *cells[:4], self.error_kind, *marks, *cells[4:]]
 
-    def plot(self, state: int = 0, *, measured: "Results | None" = None) -> "Figure":
+    def plot(self, state: int | None = None, *, measured: "Results | None" = None) -> "Figure":
         """Named properties along the condition that varies, with any `measured` ones beside them.
 
-        For all pairs, the matrices of one `state`.
+        Functions in space are also drawn as maps: of one `state`, or else of a few. For all pairs, the matrices of one
+        `state`, by default the first.
         """
         from qdist.reports.estimate_plots import curves_figure, pairs_figure  # they bring matplotlib
         from qdist.reports.plots import styled
+        from qdist.reports.spatial_plots import spatial_figure
 
+        count = len(self.conditions)
+        if state is not None and not 0 <= state < count:
+            raise QdistError(f"state={state} is not among the states 0 to {count - 1}.")
         if self.properties.all_pairs:
-            if not 0 <= state < len(self.conditions):
-                raise QdistError(f"state={state} is not among the states 0 to {len(self.conditions) - 1}.")
-            return styled(pairs_figure, row_of(self.estimates, state), self._state_name(state))
-        column = self._axis()
-        label = "state" if column is None else self.condition_names[column]
-        drawn = [self, *([] if measured is None or column is None else [measured])]
-        return styled(curves_figure, label, [results.curves(column, is_line=column is not None) for results in drawn])
+            return styled(pairs_figure, row_of(self.estimates, state or 0), self._state_name(state or 0))
+        label, drawn = self._along(measured)
+        states = np.linspace(0, count - 1, min(count, _MOST_MAPS)).round().astype(int) if state is None else [state]
+        if maps := list(zip(*map(self.fields, states), strict=True)):
+            is_all_mapped = count == 1 and len(maps) == len(self.properties.named)
+            return styled(spatial_figure, maps, label, [] if is_all_mapped else drawn)
+        return styled(curves_figure, label, drawn)
 
-    def curves(self, column: int | None, *, is_line: bool = False) -> "Curves":
-        """The named values along one condition, or else along the states' numbers."""
+    def of_states(self, states: slice | np.ndarray) -> "Results":
+        estimates = {name: estimate[states] for name, estimate in self.estimates.items()}
+        outside = None if self.outside is None else self.outside[states]
+        return replace(self, estimates=estimates, conditions=self.conditions[states], outside=outside)
+
+    def telling(self) -> list[int]:
+        """Which of the values `by_label` a plot follows: all, but only a few of a function in space."""
+        found, first = [], 0
+        for item, own in self._by_property():
+            found += [first + number for number in item.telling(own.value)]
+            first += len(item.labels)
+        return found
+
+    def curves(self, column: int | None, shown: list[int], *, is_line: bool = False) -> "Curves":
+        """Some of the values `by_label` along one condition, or else along the states' numbers."""
         from qdist.reports.estimate_plots import Curves
 
         x = np.arange(len(self.conditions)) if column is None else self.conditions[:, column]
-        source: Any = {"sampling and model": "prediction", "exact": "model"}.get(self.error_kind, "shots")
-        return Curves(x, self.by_label(), np.hstack(list(self.properties.named_bounds.values())), source, is_line)
+        values, bounds = self.by_label(), np.hstack(list(self.properties.named_bounds.values()))
+        return Curves(x, [values[number] for number in shown], bounds[:, shown], self._source, is_line)
+
+    def fields(self, state: int) -> "list[Field]":
+        """One state's functions in space."""
+        from qdist.reports.spatial_plots import Field
+
+        title = self._values_of(state, range(len(self.condition_names)), 4) or f"condition {state}"
+        return [
+            Field(item.symbol.format(item.letters), title, key, places, own[state], item.bounds, self._source)
+            for item, own in self._by_property()
+            for key, places in item.places.items()
+            if isinstance(item, SpatialProperty) and len(places) > 1
+        ]
+
+    @property
+    def _source(self) -> Any:
+        return {"sampling and model": "prediction", "exact": "model"}.get(self.error_kind, "shots")
+
+    def _along(self, measured: "Results | None") -> "tuple[str, list[Curves]]":
+        """The name of the horizontal axis, and what is drawn along it."""
+        shown, both = self.telling(), [self] if measured is None else [self, measured]
+        if (column := self._axis()) is not None:
+            return self.condition_names[column], [results.curves(column, shown, is_line=True) for results in both]
+        # A grid is drawn along its finest condition, with a colour for each value of the others.
+        counts = np.array([len(np.unique(values)) for values in self.conditions.T], int)
+        finest = int(counts.argmax()) if len(counts) else 0
+        others = [number for number in np.flatnonzero(counts > 1).tolist() if number != finest]
+        series, firsts = np.unique(self.conditions[:, others], axis=0, return_index=True)
+        if not 0 < len(others) <= _MOST_NAMED or len(series) > min(_MOST_SERIES, len(self.conditions) / 3):
+            return "state", [self.curves(None, shown)]
+        drawn = []
+        for number, (values, first) in enumerate(zip(series, firsts, strict=True)):
+            for results in both:
+                if (is_own := np.isclose(results.conditions[:, others], values).all(1)).any():
+                    curves = results.of_states(is_own).curves(finest, shown, is_line=True)
+                    drawn.append(replace(curves, series=(self._values_of(first, others, 4), f"C{number}")))
+        return self.condition_names[finest], drawn
+
+    def _by_property(self) -> Iterator[tuple[Property, Estimate]]:
+        """Each named one with its values (N, labels)."""
+        for name, items in self.properties.by_name.items():
+            stops = accumulate((len(item.labels) for item in items), initial=0)
+            for item, (start, stop) in zip(items, pairwise(stops), strict=True):
+                yield item, self.estimates[name][:, start:stop]
 
     def described(self, room: int) -> str:
         """Each value if they fit, and else each property's typical error."""
@@ -136,10 +198,13 @@ class Results(NamedArrays):
         return whole if len(whole) <= room else "\n".join(summary + notes)
 
     def _state_name(self, state: int) -> str:
-        if not 0 < len(self.condition_names) <= 4:
-            return f"condition {state}"
-        values = zip(self.condition_names, self.conditions[state], strict=True)
-        return f"condition {state} ({', '.join(f'{name}={value:.6g}' for name, value in values)})"
+        values = self._values_of(state, range(len(self.condition_names)), 6)
+        return f"condition {state} ({values})" if values else f"condition {state}"
+
+    def _values_of(self, state: int, columns: Sequence[int], digits: int) -> str:
+        """Of these conditions, by name; nothing if they are many."""
+        named = (f"{self.condition_names[column]}={self.conditions[state, column]:.{digits}g}" for column in columns)
+        return ", ".join(named) if len(columns) <= _MOST_NAMED else ""
 
     def _axis(self) -> int | None:
         """The condition that varies, if just one does or all that do are equal."""
@@ -152,7 +217,7 @@ class Results(NamedArrays):
         """Each named value (N,), as it is shown."""
         return [
             (item.symbol.format(label[:60]), self.estimates[name][:, number])
-            for name in self.estimates
+            for name in self.properties.by_name
             for number, (item, label) in enumerate(self.properties.columns(name))
         ]
 

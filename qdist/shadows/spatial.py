@@ -16,7 +16,7 @@ from qdist.errors import QdistError
 from qdist.moments.base import StringSums
 from qdist.moments.frames import Frame
 from qdist.moments.settings import SettingShots
-from qdist.properties.pair_sums import PairSums
+from qdist.properties.pair_sums import PairSums, Waves
 from qdist.properties.spatial import SpatialProperty
 from qdist.schema.estimate import Estimate
 from qdist.schema.space import RecordSpace
@@ -154,20 +154,32 @@ class SpatialShots:
         """Some of these shots at a time, with how far each moves each sum along each axis (axes, C, n)."""
         sums = item.sums
         factors = [np.array([own.shares, own.shares * own.means]) * sums.weights for own in axes]
+        waves = self._plain_waves(item)
+        middles = [sums(own.means) - sums.constant for own in axes] if waves else []
         for start in range(0, len(shots), _SHOTS_AT_ONCE):
             some, found = shots[start : start + _SHOTS_AT_ONCE], []
-            for axis, own, of_pairs in zip(item.axes, axes, factors, strict=True):
+            for number, (axis, own, of_pairs) in enumerate(zip(item.axes, axes, factors, strict=True)):
                 values, weights = self._outcomes(axis, some)
+                if waves:
+                    of_shots = sums.weights[0] * waves.of_products(values[:-1])
+                    found.append(own.shares[0] * (of_shots - middles[number][:, None]))
+                    continue
                 if item.is_connected:
                     values -= own.of_sites[:, None] * weights
                 found.append(sums.mixed(partial(_of_groups, sums, of_pairs, values, weights)))
             yield some, np.array(found)
 
+    def _plain_waves(self, item: SpatialProperty) -> Waves | None:
+        """A structure factor's, if each shot measures each site, and so has amplitudes of its own."""
+        is_complete = all((self._products(axis).weight == self._count).all() for axis in item.axes)
+        return item.sums.waves if is_complete and not self._settings else None
+
     def _variance(self, item: SpatialProperty, axes: list[_Pairs]) -> np.ndarray:
         """Shots that share a local setting share the luck of its draw, so they also count as one."""
         sums, count, columns = item.sums, self._count, len(item.labels)
         work = len(sums.pairs) + bool(sums.waves) * sums.groups * columns // 4
-        looked_at = count if self._settings else min(count, max(_FEWEST_SHOTS, _MOST_WORK // work))
+        is_thinned = not self._settings and not self._plain_waves(item)
+        looked_at = min(count, max(_FEWEST_SHOTS, _MOST_WORK // work)) if is_thinned else count
         shots = np.sort(np.random.default_rng(0).choice(count, looked_at, replace=False))
         of_shots, of_settings = (
             np.zeros(columns),
