@@ -44,7 +44,7 @@ def spatial_figure(rows: Sequence[Sequence[Field]], xlabel: str = "", drawn: Seq
     """A row of panels for each property, on one scale; and below them any curves."""
     width, height = curves_size(drawn) if drawn else (0, 0)
     heights = [_PANEL] * len(rows) + [height] * bool(drawn)
-    figure = Figure((max(width, 1 + _PANEL * max(map(len, rows))), sum(heights)), layout="constrained")
+    figure = Figure((max(width, 1.4 + _PANEL * max(map(len, rows))), sum(heights)), layout="constrained")
     parts = figure.subfigures(len(heights), height_ratios=heights, squeeze=False)[:, 0]
     for part, fields in zip(parts, rows, strict=False):
         _draw_row(part, fields)
@@ -73,7 +73,8 @@ def _draw_row(figure: FigureBase, fields: Sequence[Field]) -> None:
         cells = _draw_map(axis, field, scale)
         axis.set_xlabel(labels[0])
     axes[0].set_ylabel(labels[1])
-    bar = figure.colorbar(cells, ax=axes, label=first.name, shrink=0.85, pad=0.02)
+    bar = figure.colorbar(cells, ax=axes, shrink=0.85, pad=0.02)
+    bar.ax.set_title(first.name, fontsize=9)
     if isinstance(scale, LogNorm):
         bar.ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
         bar.ax.yaxis.set_minor_formatter(NullFormatter())

@@ -64,9 +64,14 @@ def _count(bits: np.ndarray, pairs: np.ndarray, counts: np.ndarray, singles: np.
             for w in range(words):
                 singles[i, a] += popcount(bits[i, a, w])
     for pair in range(len(pairs)):
-        first, second = bits[pairs[pair, 0]], bits[pairs[pair, 1]]
+        i, j = pairs[pair, 0], pairs[pair, 1]
+        first, second = bits[i], bits[j]
         for a in range(planes):
+            if not singles[i, a]:  # in a fixed basis, most tokens never occur
+                continue
             for b in range(planes):
+                if not singles[j, b]:
+                    continue
                 total = 0
                 for w in range(words):
                     total += popcount(first[a, w] & second[b, w])

@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from qdist.errors import QdistError
-from qdist.moments.base import Quantity
+from qdist.moments.base import Quantity, StringSums
 from qdist.moments.frames import Estimator, Frame, make_frame
 from qdist.moments.tables import CountedMoments
 from qdist.mps.state import Mps
@@ -16,7 +17,7 @@ from qdist.properties.asked import Properties
 from qdist.properties.base import MAX_COUNTED, Property
 from qdist.properties.fidelity import Fidelity
 from qdist.properties.observable import Observable
-from qdist.properties.pairs import PairProperty, pair_properties
+from qdist.properties.pairs import PairProperty, TwoSite, pair_properties
 from qdist.properties.spatial import SpatialProperty
 from qdist.schema.estimate import Estimate, Estimates, stack
 from qdist.schema.space import RecordSpace
@@ -145,6 +146,8 @@ class ShadowEstimator:
         if self.checked and self.space.readout and self.space.readout.is_lossy:
             refusals.require_lost_shots(tally.singles, self.space.readout)
         parts = [{Observable.name: self._observables(tally, shots)}] if self.properties.observables else []
+        if self.properties.all_pairs and self.space.povm.basis and self.frame.covariance is None:
+            return self._in_a_fixed_basis(tally)
         if self.properties.all_pairs:
             return joined(
                 {name: quantity.estimate} for table in self.tables(tally) for name, quantity in table.quantities
@@ -238,6 +241,21 @@ class ShadowEstimator:
             variance += terms.calibration_variance(strings, tally.sums[1], bloch, self.frame)
         values = terms.values(strings)
         return Estimate(values, np.where(np.isnan(values), np.nan, np.sqrt(variance)))
+
+    def _in_a_fixed_basis(self, tally: Tally) -> Columns:
+        """What `tables` gives, from the four cells of each pair's table that such shots fill."""
+        sites, axes = np.arange(self.space.sites)[:, None], self.space.povm.axes(self.space.sites)[:, None]
+        tokens, (i, j) = 2 * (axes - 1) + np.arange(2), self.pairs.T
+        values, weights = (table[sites, axes, tokens] for table in (self.frame.values, self.frame.weights))
+        factors = weights, values, values**2, values * weights, weights**2
+        cells = [
+            (a, b, tally.tables[0][np.arange(len(i)), tokens[i, a], tokens[j, b]]) for a, b in product((0, 1), repeat=2)
+        ]
+        sums = [sum(counts * own[:, a][i] * own[:, b][j] for a, b, counts in cells) for own in factors]
+        strings = StringSums(*np.array(sums))
+        of_pairs = np.where(strings.weight > 0, [strings.means, np.sqrt(strings.variance + strings.unseen)], np.nan)
+        of_sites = {name: quantity.estimate for name, quantity in next(self.tables(tally)).quantities}
+        return of_sites | {TwoSite.name: Estimate(*of_pairs)}
 
     def _of_pairs(self, tally: Tally) -> Iterator[Table]:
         singles = self.singles(tally)

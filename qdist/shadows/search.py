@@ -23,6 +23,7 @@ _MOST_PRODUCTS = 3 * 10**8
 _LONGEST_RUN = 12
 _FEWEST_SHOTS = 12  # that measure a string, for it to be resolved
 _MOST_SETTINGS = 2000
+_FEW_SETS = 1000
 
 
 class Suspects(NamedTuple):
@@ -64,7 +65,9 @@ def _sets(sites: int, weight: int, most: int) -> list[tuple[int, ...]]:
         return list(combinations(range(sites), weight))
     runs = [tuple(range(first, first + weight)) for first in evenly(sites - weight + 1, most).tolist()]
     rng = np.random.default_rng(0)
-    others = (np.sort(rng.choice(sites, weight, replace=False)).tolist() for _ in range(most - len(runs)))
+    # So small a share of the sets would hardly hit a chosen few, and shows only what most of them have.
+    count = most - len(runs) if comb(sites, weight) <= 100 * most else min(most - len(runs), _FEW_SETS)
+    others = (np.sort(rng.choice(sites, weight, replace=False)).tolist() for _ in range(count))
     return list(dict.fromkeys([*runs, *map(tuple, others)]))
 
 

@@ -55,13 +55,15 @@ def _as_crowds(
     chosen = np.concatenate([teachers, others])
     few, said = restricted(checker, teachers, others), Opinion(*(array[:, chosen] for array in opinion))
     full = _one_by_one(few, conditions, said, is_measured, shots and Measured(*(array[:, chosen] for array in shots)))
-    errors = full.variance + (full.value - found.value[:, chosen]) ** 2
+    parts = np.array([full.variance, (full.value - found.value[:, chosen]) ** 2, full.spread])
     for own in kinds:
         like = np.flatnonzero(np.isin(teachers, own))
         usual = like[~stands_out[teachers[like]]]
         like = usual if len(usual) else like
-        for whole, part in ((found.variance, errors), (found.spread, full.spread)):
-            whole[:, own] = (part[:, like] / noise[teachers[like]]).mean(1, keepdims=True) * noise[own]
+        variance, difference, spread = (parts[..., like] / noise[teachers[like]]).mean(2, keepdims=True)
+        # Two answers that are equally good differ too, so only a larger difference counts against the shared one.
+        found.variance[:, own] = np.maximum(variance, variance / 2 + difference) * noise[own]
+        found.spread[:, own] = spread * noise[own]
     np.maximum(found.variance, opinion.spread / 2, out=found.variance)
     found.is_checked[:] = checker.is_resolved(conditions)
     for whole, part in zip(found, full, strict=True):

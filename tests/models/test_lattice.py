@@ -5,11 +5,11 @@ from itertools import product
 import numpy as np
 import pytest
 import torch
+from qdist.models.records.bloch.dimers import dimer_chances
 from torch.utils.flop_counter import FlopCounterMode
 
 import qdist
 from qdist.models import default_model
-from qdist.models.records.bloch.dimers import dimer_chances
 from qdist.models.records.conditioning import directed_edges
 from qdist.models.records.lattice.model import Lattice, LatticeSettings
 from qdist.models.records.lattice.windows import Windows

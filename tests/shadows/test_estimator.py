@@ -7,6 +7,7 @@ from qdist import QdistError
 from qdist.properties.asked import Properties
 from qdist.schema.estimate import stack
 from qdist.schema.pauli import PauliSum
+from qdist.schema.readout import Readout
 from qdist.shadows.counting import pair_counts
 from qdist.shadows.estimator import ShadowEstimator
 from tests.systems import (
@@ -147,3 +148,16 @@ def test_the_inverse_estimator_refuses_biased_bases():
     records = np.random.default_rng(6).choice(6, (2000, 2), p=[0.1, 0.1, 0.1, 0.1, 0.3, 0.3]).astype(np.uint8)
     with pytest.raises(QdistError, match="uniformly random"):
         ShadowEstimator(chain_space(2), estimator="inverse")(records)
+
+
+@pytest.mark.parametrize("readout", [None, Readout(shots=[[90, 70]] * 4, wrong=[[3, 6]] * 4, lost=[[10, 30]] * 4)])
+def test_all_pairs_in_a_fixed_basis_are_what_their_whole_tables_give(readout):
+    rng, space = np.random.default_rng(0), chain_space(4, "XZYZ").model_copy(update={"readout": readout})
+    records = np.where(rng.random((200, 4)) < 0.2, 255, [0, 4, 2, 4] + (rng.random((200, 4)) < 0.2)).astype(np.uint8)
+    records[:100, 0] = records[100:, 1] = 255
+    estimator = ShadowEstimator(space, exact_readout=True)
+    found = estimator.columns(tally := estimator.tally(records), ())
+    for table in estimator.tables(tally):
+        for name, quantity in table.quantities:
+            np.testing.assert_allclose([found[name].value, found[name].error], quantity[:2], atol=1e-12)
+    assert np.isnan(found["two_site"].value).tolist() == [True] + [False] * 5
