@@ -23,6 +23,7 @@ from qdist.storage import is_remote
 
 PARTIAL = ".partial"
 MAX_TEXT = 1 << 28
+MAX_JSON_PARTS = 1 << 24
 MAX_LINE = 1 << 20
 MAX_ARRAYS = 4 << 30
 _FORMULA = frozenset("=+-@")
@@ -150,8 +151,11 @@ def read_json(path: Path) -> Any:
             raise QdistError(f"{path} has a key twice in one object, and one would be lost; merge them.")
         return found
 
+    text = read_text(path)
+    if text.count("[") + text.count("{") > MAX_JSON_PARTS:  # each takes some 30 times its size in memory
+        raise QdistError(f"{path} is past the limit of {MAX_JSON_PARTS:,} lists and objects in JSON; split it.")
     try:
-        return json.loads(read_text(path), object_pairs_hook=no_repeats)
+        return json.loads(text, object_pairs_hook=no_repeats)
     except (ValueError, RecursionError) as error:
         where = f", line {error.lineno}" if isinstance(error, json.JSONDecodeError) else ""
         raise QdistError(

@@ -29,7 +29,7 @@ class Bases:
             path = Path(given).expanduser()
             source, listed = str(path), _listed_in(path)
         is_list = isinstance(listed, list | tuple | np.ndarray) and np.ndim(np.array(listed, object)) == 1
-        if not is_list or not len(listed) or not all(isinstance(basis, str) for basis in listed):
+        if not is_list or not len(listed) or not all(isinstance(basis, str) and basis.strip() for basis in listed):
             raise QdistError(f"{source} must list a string such as XZZ for each circuit.")
         return cls([str(basis) for basis in listed], source)
 

@@ -71,11 +71,7 @@ def _task(task: Node, hints: Hints) -> AtomTask | FailedTask:
 def _program(task: Node) -> tuple[Register, Node]:
     """The traps and the pulses. Each backend keeps them in its own place."""
     if emulated := task.get("emulator_ir"):
-        register = emulated.get("register")
-        if not (lattice := register.get("geometry")):  # older releases list only the filled traps
-            lattice = replace(register, value={"sites": register.get("sites").value})
-            lattice.value["filling"] = [1] * len(register.get("sites").listed())
-        return Register.read(lattice, 1), emulated.get("pulses")
+        return Register.read(emulated.at("register.geometry"), 1), emulated.get("pulses")
     if program := task.at("task_ir.program"):
         return Register.read(program.at("setup.ahs_register"), MICRONS_IN_A_METRE), program.get("hamiltonian")
     traps = Register.read(task.at("task_ir.lattice"), MICRONS_IN_A_METRE)

@@ -14,6 +14,7 @@ from qdist.files import read_start, sha256_of
 from qdist.formats.base import Format
 
 _REMEDY = "save the result again with the library that made it"
+_LARGEST = 1e15
 _DEEPEST = 8
 _LONGEST_LIST = 3000
 _VENDORS = {
@@ -107,15 +108,15 @@ class Node:
         except (ValueError, TypeError, OverflowError):
             array = np.array(np.nan)
         fits = array.ndim == len(shape) and all(size in (-1, own) for size, own in zip(shape, array.shape, strict=True))
-        if not fits or not array.size or not np.isfinite(array).all():
-            sizes = " × ".join("some" if size < 0 else str(size) for size in shape)
-            raise self.fault(f"{sizes} numbers" if shape else "a number")
+        if not fits or not array.size or not (np.abs(array) <= _LARGEST).all():
+            sizes = " × ".join("n" if size < 0 else str(size) for size in shape)
+            raise self.fault("a number" if not shape else "all numbers" if sizes == "n" else f"{sizes} numbers")
         return array
 
     def indices(self, *shape: int) -> np.ndarray:
         """The same, for whole numbers from 0."""
         array = self.numbers(*shape)
-        if (array % 1).any() or array.min() < 0 or array.max() > 1e15:
+        if (array % 1).any() or array.min() < 0:
             raise self.fault("whole and not negative")
         return array.astype(np.int64)
 

@@ -175,6 +175,9 @@ def _pub(pub: Node, hints: Hints, arrays: "_Arrays") -> Iterator[Circuit]:
     elif isinstance(data.value, Mapping):
         names = data.get("field_names").listed()
         registers = {str(name): data.get("fields").get(str(name)) for name in names}
+        for node in registers.values():
+            if not node:
+                raise node.fault("a register's bits")
     elif hasattr(data.value, "items"):
         registers = {name: replace(data, value=value) for name, value in data.value.items()}
     else:

@@ -172,7 +172,8 @@ def test_what_the_file_says_cannot_be_overruled(batch, options, message):
         qdist.import_data(batch, **options)
 
 
-def test_a_file_that_unpacks_without_end_is_refused(tmp_path, refused, monkeypatch):
-    monkeypatch.setattr("qdist.files.MAX_TEXT", 1 << 16)
-    (path := tmp_path / "batch.json.gz").write_bytes(gzip.compress(b'{"bloqade.x": ' + b" " * (1 << 20)))
+@pytest.mark.parametrize("limit", ["MAX_TEXT", "MAX_JSON_PARTS"])
+def test_a_file_that_unpacks_without_end_is_refused(tmp_path, refused, monkeypatch, limit):
+    monkeypatch.setattr(f"qdist.files.{limit}", 1 << 16)
+    (path := tmp_path / "batch.json.gz").write_bytes(gzip.compress(b'{"bloqade.x": [' + b"[]," * (1 << 18)))
     assert "past the limit" in refused("import", path, "--out", tmp_path / "data")
