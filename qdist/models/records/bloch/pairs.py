@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from qdist.models.records.bloch.dimers import DimerEncoder
 from qdist.models.records.chain_network import ChainNetwork, mirror
 from qdist.models.records.conditioning import GraphEncoder, mlp
 from qdist.schema.space import RecordSpace
@@ -54,9 +55,9 @@ class GraphPairs(nn.Module):
     distance: Tensor
     valid: Tensor
 
-    def __init__(self, space: RecordSpace, width: int, depth: int, channels: int, by_site: bool) -> None:
+    def __init__(self, space: RecordSpace, width: int, depth: int, channels: int, by_site: bool, dimers: int) -> None:
         super().__init__()
-        self.graph = GraphEncoder(space, width, depth)
+        self.graph = DimerEncoder(space, width, dimers) if dimers else GraphEncoder(space, width, depth)
         self.features = self.graph.features
         self.register_buffer("distance", torch.from_numpy(space.geometry.distances()), persistent=False)
         self.positions = nn.Parameter(0.3 * torch.randn(space.sites, width)) if by_site else 0

@@ -8,7 +8,8 @@ from qdist.settings import Overrides
 
 def encoder_defaults(space: RecordSpace) -> Overrides:
     """On a lattice a deep and narrow network generalises best."""
-    return {} if space.geometry.is_chain else {"width": 16, "depth": 6, "channels": 16}
+    has_couplings = any(len(condition.sites) == 2 for condition in space.geometry.conditions)
+    return {} if space.geometry.is_chain else {"width": 16, "depth": 6, "channels": 16, "dimers": 16 * has_couplings}
 
 
 def bloch_training(space: RecordSpace, shots: int) -> Overrides:
