@@ -164,7 +164,7 @@ def _described(tasks: Sequence[AtomTask], edges: int) -> list[str]:
     if (positions := register.site_positions) is None:
         notes.append("the atoms' positions are not in the result; unless they form a chain, give geometry=")
     elif edges:
-        notes.append(f"{edges:,} edges between neighbours, from the atoms' positions")
+        notes.append(f"the atoms' positions give {edges:,} pairs of neighbours")
     others = [task.register.site_positions for task in tasks]
     if positions is not None and any(own is not None and not np.allclose(own, positions) for own in others):
         notes.append(MOVED_ATOMS)

@@ -56,7 +56,9 @@ def _read(
     is_one_each = data.pools or len(data.records) == len(files)
     if is_one_each and data.files is not None and not data.conditions.size and not chosen.merge:
         # Otherwise a model would take the files for one state.
-        listing = ", ".join(f"{number} {file.name}" for number, file in enumerate(files))
+        share_a_name = len({file.name for file in files}) < len(files)  # as Braket's results.json do
+        names = [f"{file.parent.name}/{file.name}" if share_a_name else file.name for file in files]
+        listing = ", ".join(f"{number} {own}" for number, own in enumerate(names))
         note = f"each file is a state of its own (merge=true joins them): {listing:.300}"
         data = with_conditions(data, ConditionTable.of(data.files[:, None], "the files", ["file"]))
         return name, pooled(by_program(replace(data, notes=(*data.notes, note))))
