@@ -26,7 +26,7 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "seed": {"metavar": "S", "type": int, "help": "of all random numbers (default: 0)"},
     "shots": {"metavar": "M", "type": int, "help": "for each state, or each pixel"},
     "test-fraction": {"metavar": "F", "type": float, "help": "the last share of the conditions is the test split"},
-    "workers": {"metavar": "N", "type": int, "help": "Ray actors (default: one a GPU, or else one a CPU)"},
+    "workers": {"metavar": "N", "type": int, "help": "Ray actors (default: one a CPU; for a model, one a GPU if any)"},
 }
 _OF_PROPERTIES: dict[str, dict[str, Any]] = {}
 for keyword, entry in PROPERTIES.items():

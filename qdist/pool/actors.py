@@ -55,12 +55,12 @@ def map_on_pool[State, Item, Result](
 ) -> Iterator[Result]:
     """`work(state, item)` for each item, in order. Each actor calls `start` once for its state.
 
-    By default there is an actor for each GPU of the cluster or, where it has none, for each CPU.
+    By default there is an actor for each GPU of the cluster or, where it has none or the work uses none, for each CPU.
     """
     with cluster(workers):
         import ray
 
-        count, share = capacity(workers)
+        count, share = capacity(workers, needs.uses_gpus)
         check_nodes(needs, (start, work))
         options: dict[str, Any] = {"num_cpus": 1, "num_gpus": share, "concurrency_groups": {"watch": 1}}
         kind: Any = ray.remote(**options)(_Actor)

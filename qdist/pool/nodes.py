@@ -21,14 +21,16 @@ class Needs:
     reads: tuple[Path, ...] = ()
     classes: tuple[str, ...] = ()
     """Names as module:Class; others are built in."""
+    uses_gpus: bool = True
+    """Work that does not gets an actor for each CPU, also on a cluster with GPUs."""
 
 
-def capacity(workers: int | None) -> tuple[int, float]:
+def capacity(workers: int | None, uses_gpus: bool = True) -> tuple[int, float]:
     """How many workers, and each one's share of a GPU."""
     import ray
 
     resources = ray.cluster_resources()
-    gpus, cpus = int(resources.get("GPU", 0)), int(resources.get("CPU", 0))
+    gpus, cpus = int(resources.get("GPU", 0)) if uses_gpus else 0, int(resources.get("CPU", 0))
     if cpus < (workers or 1):
         raise QdistError(
             f"the Ray cluster has {cpus} CPUs, too few for {workers or 1} workers; add nodes, or ask for fewer."

@@ -37,17 +37,19 @@ def search(
     assert needs.writes
     scratch = needs.writes / ".tune"  # Tune wants a folder that all nodes see
     with cluster(workers and workers * ranks), ExitStack() as cleanup:
-        from ray import tune
+        from ray import cluster_resources, tune
 
         cleanup.callback(remove_folder, scratch)
         devices, share = capacity(workers and workers * ranks)
+        if share and ranks > 1:  # trials may share a GPU, but NCCL's ranks may not
+            devices, share = min(devices, int(cluster_resources()["GPU"])), 1
         if devices < ranks:
             raise QdistError(
                 f"the Ray cluster has {devices} devices, too few for ranks={ranks}; add nodes, or lower it."
             )
         check_nodes(needs, objective)
         space = {name: _domain(p, sweep.method) for name, p in parameters.items() if p.kind != "constant"}
-        at_once, trainable = devices // ranks, tune.with_resources(run, {"cpu": ranks, "gpu": math.ceil(share) * ranks})
+        at_once, trainable = devices // ranks, tune.with_resources(run, {"cpu": ranks, "gpu": share * ranks})
         config = tune.TuneConfig(
             metric="value", mode="min", num_samples=_count(sweep), search_alg=_searcher(sweep, at_once)
         )

@@ -67,7 +67,7 @@ class Generation:
     def run(self, out: PathLike, workers: int | None) -> Dataset:
         about = {"space": self.space, "conditions": self.conditions, "recipe": self.recipe, "seed": self.recipe["seed"]}
         about |= {"origin": "simulated", "notes": self.notes}
-        return write_on_pool(self.folder(out), self.plans, self.source, workers, Needs(), **about)
+        return write_on_pool(self.folder(out), self.plans, self.source, workers, Needs(uses_gpus=False), **about)
 
 
 def _of_ground_states(recipe: Recipe, given: Conditions | None) -> Generation:

@@ -1,7 +1,5 @@
 """Shots and exact labels of a recipe's states."""
 
-import os
-
 import numpy as np
 
 from qdist.errors import QdistError
@@ -17,11 +15,7 @@ class Simulator:
     def __init__(self, recipe: Recipe | GivenStates, conditions: np.ndarray) -> None:
         self.recipe, self.conditions = recipe, conditions
         self._solved: int | None = None
-        self._kept, self.device = 1 - recipe.experiment.noise.depolarising, None
-        if os.environ.get("CUDA_VISIBLE_DEVICES"):  # Ray names an actor's GPU there; only then is torch worth loading
-            from qdist.devices import default_device
-
-            self.device = default_device()
+        self._kept = 1 - recipe.experiment.noise.depolarising
 
     def shots(self, condition: int, start: int, count: int) -> tuple[np.ndarray, dict[str, np.ndarray]]:
         """Records (count, L) of one condition from its shot `start` on, and the labels of its state."""
@@ -44,6 +38,6 @@ class Simulator:
         except QdistError as error:
             raise QdistError(f"condition {condition}: {error}") from None
         effects, self._parts = self.recipe.space.measurement.effects(self._kept), list(state.parts())
-        self._samplers = [(sites, MpsSampler(part, effects[sites], self.device)) for sites, part in self._parts]
+        self._samplers = [(sites, MpsSampler(part, effects[sites])) for sites, part in self._parts]
         self._labels = state.labels(self._kept)
         self._solved = condition
