@@ -1,10 +1,20 @@
 """Where tensors live, and in which precision they are multiplied."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
 import torch
 
 
 def default_device() -> torch.device:
     return torch.device("cuda", torch.cuda.current_device()) if torch.cuda.is_available() else torch.device("cpu")
+
+
+def sent(array: np.ndarray, device: torch.device) -> torch.Tensor:
+    """A copy to a GPU that does not wait for the work that is queued there."""
+    return torch.from_numpy(array).to(device, non_blocking=True)
 
 
 def has_bfloat16(device: torch.device) -> bool:
@@ -16,3 +26,15 @@ def has_bfloat16(device: torch.device) -> bool:
 
 def precision(device: torch.device, bfloat16: bool) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=bfloat16)
+
+
+@contextmanager
+def without_tf32() -> Iterator[None]:
+    """By default cuDNN rounds the float32 inputs of convolutions and recurrent layers to three digits."""
+    cudnn: Any = torch.backends.cudnn
+    before = cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision
+    cudnn.conv.fp32_precision = cudnn.rnn.fp32_precision = "ieee"
+    try:
+        yield
+    finally:
+        cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision = before

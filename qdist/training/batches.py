@@ -15,6 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from qdist.devices import sent
 from qdist.models.records.base import Batch, Noise
 from qdist.seeds import Stream, stream
 from qdist.shards.dataset import RecordDataset
@@ -73,12 +74,12 @@ class Groups:
         """The model's input, and which of its shots count (G, S)."""
         real = np.arange(self.records.shape[1]) < self.shots[:, None]
         batch = Batch(
-            torch.from_numpy(self.records).to(device).long(),
-            torch.from_numpy(conditions[self.conditions]).float().to(device),
+            sent(self.records, device).long(),
+            sent(conditions[self.conditions].astype(np.float32), device),
             Noise(self.seeds.tolist(), device),
-            torch.from_numpy(self.keys).to(device),
+            sent(self.keys, device),
         )
-        return batch, torch.from_numpy(real).to(device)
+        return batch, sent(real, device)
 
     def each(self, per_shot: Callable[[Any], Tensor], load: "Callable[[Groups], tuple[Any, Tensor]]") -> Tensor:
         """A function (G, S) of the shots, as a flat list of the real ones. It takes no gradient."""

@@ -43,6 +43,8 @@ class Engine:
             [p for p in model.parameters() if p.requires_grad], model.hidden_matrices(), training
         )
         self.trained = [parameter for group in self.optimizer.param_groups for parameter in group["params"]]
+        # At stage 0 DeepSpeed would clip one parameter at a time, which on a GPU is three launches for each.
+        self.clip = 0 if self.stage else training.clip
         objective, parts = _Objective(model), world.size * training.accumulate
         # A model reads its weights outside their modules' `forward`, so stage 3 gathers them all for a pass.
         self.deepspeed.utils.set_z3_leaf_modules(objective, [_Objective])
@@ -52,14 +54,15 @@ class Engine:
         ours = {
             "train_micro_batch_size_per_gpu": max(1, training.batch // parts),
             "gradient_accumulation_steps": training.accumulate,
-            "gradient_clipping": training.clip,
+            "gradient_clipping": training.clip if self.stage else 0,
             # Its own linear layer would replace torch's for the rest of the process.
             "zero_optimization": {"stage": self.stage, "memory_efficient_linear": False},
             "zero_allow_untested_optimizer": True,
             "zero_force_ds_cpu_optimizer": False,
             "steps_per_print": sys.maxsize,
         }
-        config = merge({"zero_optimization": buckets}, training.deepspeed, ours)
+        untimed = {"throughput": {"enabled": False}}  # that timer waits for a GPU twice a step
+        config = merge({"zero_optimization": buckets, "timers": untimed}, training.deepspeed, ours)
         try:
             self.engine = self.deepspeed.initialize(model=objective, optimizer=self.optimizer, config=config)[0]
         except ValueError as error:
@@ -67,6 +70,13 @@ class Engine:
 
     def loss(self, batch: Any, bfloat16: bool) -> Tensor:
         return self.engine(batch, torch.zeros((), device=self.engine.device, requires_grad=self.stage == 3), bfloat16)
+
+    def descend(self, loss: Tensor) -> None:
+        """For each part of a batch. The last one takes the step."""
+        self.engine.backward(loss)
+        if self.clip and self.engine.is_gradient_accumulation_boundary():
+            nn.utils.clip_grad_norm_(self.trained, self.clip)
+        self.engine.step()
 
     def set_learning_rate(self, rate: float) -> None:
         for group in self.optimizer.param_groups:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from qdist.devices import has_bfloat16
+from qdist.devices import has_bfloat16, without_tf32
 from qdist.errors import QdistError
 from qdist.models.base import Model
 from qdist.progress import progress
@@ -54,7 +54,7 @@ class Trainer:
         shots, waited, clock = state.pending[1], 0.0, time.perf_counter()
         batches, silent = self.feed.batches(state.step), dict[str, Any]() if world.leads else {"disable": True}
         bar = progress(None, title, "step", total=training.steps, initial=state.step, mininterval=1, **silent, delay=0)
-        with bar, _stop_requests() as requests:
+        with bar, without_tf32(), _stop_requests() as requests:
             for step in range(state.step + 1, training.steps + 1):
                 waited -= time.perf_counter()
                 parts = self._load(groups := next(batches))
@@ -108,12 +108,11 @@ class Trainer:
         return total
 
     def _descend(self, groups: Groups, parts: list[tuple[int, Any, torch.Tensor]]) -> torch.Tensor:
-        world, engine, total = self.world, self.engine.engine, torch.zeros((), device=self.world.device)
+        world, total = self.world, torch.zeros((), device=self.world.device)
         for seed, batch, real in parts:
             torch.manual_seed(seed)  # for a model that draws from torch's own generator, as dropout does
             loss = (self.engine.loss(batch, self.bfloat16) * real).sum()
-            engine.backward(loss * (world.size * len(parts) / groups.shots.sum()))  # it averages over all parts
-            engine.step()
+            self.engine.descend(loss * (world.size * len(parts) / groups.shots.sum()))  # it averages over all parts
             total += loss.detach()
         return total
 

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from qdist.devices import sent
 from qdist.files import write_arrays
 from qdist.models.maps.base import Examples, Fiducials, MapModel, Pairs
 from qdist.schema.maps import Maps, pixel_noise
@@ -101,8 +102,8 @@ class MapFeed:
             numbers.append((tau[source], tau[target] - tau[source], self.space.rates[rate] / self.space.rates[0]))
         maps = np.array(noisy)
         columns = (maps, *np.transpose(numbers), pixel_noise(maps, self.space.shots), np.array(targets))
-        *inputs, wanted = (torch.from_numpy(column).float().to(device) for column in columns)
-        return Examples(Pairs(*inputs), wanted), torch.from_numpy(groups.shots[:, None] > 0).to(device)
+        *inputs, wanted = (sent(column.astype(np.float32, copy=False), device) for column in columns)
+        return Examples(Pairs(*inputs), wanted), sent(groups.shots[:, None] > 0, device)
 
     def save(self, out: Path) -> None:
         every, trained, horizon = 1 + 2 * len(self.number) // _OUTLINES, [], 0.0

@@ -83,7 +83,7 @@ def join_world() -> Iterator[World]:
     if torch.cuda.is_available():
         torch.cuda.set_device(local_rank)
     device, threads, excepthook = default_device(), torch.get_num_threads(), sys.excepthook
-    with environment(variables):
+    with environment(variables), torch.random.fork_rng([device] if device.type == "cuda" else []):
         if size > 1:
             torch.set_num_threads(min(threads, max(1, usable_cores() // int(os.environ.get("LOCAL_SIZE", 1)))))
         backend, longest = (

@@ -33,7 +33,7 @@ def best_of(configs: Sequence[RunConfig], dataset: RecordDataset) -> RunConfig:
 def _held_out_losses(config: RunConfig, dataset: RecordDataset) -> np.ndarray:
     """Of two members, after a share of the steps."""
     training = config.train.model_copy(update={"steps": int(config.train.steps * _SHARE_OF_STEPS)})
-    torch.manual_seed(training.seed)
+    torch.default_generator.manual_seed(training.seed)  # torch.manual_seed would reach the user's GPUs too
     model = config.make_model({"members": 2})
     feed = RecordFeed(dataset, Holdout.of(dataset, training, 0 if training.folds else None), training)
     feed.prepare(model)

@@ -5,6 +5,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from qdist.devices import without_tf32
 from qdist.models.maps.base import Cleaned, Examples, MapModel, Pairs, direct_pairs
 from qdist.schema.maps import Maps, MapSpace
 from qdist.settings import Overrides, Settings
@@ -49,5 +50,6 @@ class Unet(MapModel):
     def loss(self, examples: Examples) -> Tensor:
         return (self(examples.pairs) - examples.target).abs().mean((1, 2))[:, None]
 
+    @without_tf32()
     def mitigate(self, maps: Maps) -> Cleaned:
         return Cleaned(self(direct_pairs(maps, self.output.weight.device)).cpu().numpy())

@@ -13,7 +13,9 @@ from torch.nn import functional as F
 
 def attend(projected: Tensor, cache: Tensor, site: int) -> Tensor:
     cache[..., site, :] = projected[:, 1:].transpose(0, 1)
-    return F.scaled_dot_product_attention(projected[:, 0, :, None].to(cache.dtype), *cache[..., : site + 1, :])[:, :, 0]
+    query = projected[:, 0, :, None].to(cache.dtype)
+    with torch.autocast(cache.device.type, enabled=False):  # it would copy the whole cache at every site
+        return F.scaled_dot_product_attention(query, *cache[..., : site + 1, :])[:, :, 0]
 
 
 def attend_on_cpu(projected: Tensor, cache: Tensor, site: int) -> Tensor:

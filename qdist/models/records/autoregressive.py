@@ -18,6 +18,7 @@ from qdist.schema.space import RecordSpace
 from qdist.settings import Overrides, Settings
 
 _MEMORY_BYTES = 256 << 20
+_MORE_ON_A_GPU = 8  # where a pass costs its launches, whatever its size
 _ENCODER_WIDTH = 32
 
 
@@ -88,7 +89,8 @@ class Autoregressive(RecordModel):
     def sample(self, conditions: Tensor, shots: int, generator: torch.Generator) -> Tensor:
         sites, device, context = self.space.sites, conditions.device, self._context(conditions[None])[0]
         records = torch.full((shots, sites + 1), self.space.tokens, device=device)
-        for some in records.split(int(np.clip(_MEMORY_BYTES // self.start(1).nbytes, 1, 512))):
+        at_once = int(np.clip(_MEMORY_BYTES // self.start(1).nbytes, 1, 512))
+        for some in records.split(at_once if records.is_cpu else _MORE_ON_A_GPU * at_once):
             memory = self.start(len(some))
             for site in range(sites):
                 hidden = self.next_site(self.tokens(some[:, site : site + 1]) + context[site], memory, site)

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from qdist.models.base import Model
 from qdist.models.capabilities import LearnsByGradient
+from qdist.models.records.splitmix import SplitMix
 from qdist.properties.asked import Properties
 from qdist.properties.states import PairState
 from qdist.schema.conditions import FEW_CONDITIONS
@@ -20,19 +21,26 @@ _CROSS_VALIDATED = 40
 
 
 class Noise:
-    """Random numbers with a stream for each group of a batch, so that they do not depend on the rank it is on."""
+    """Random numbers with a stream for each group of a batch, so that they do not depend on the rank it is on.
+
+    On a GPU a generator for each group would cost a kernel launch for each, so there all streams advance together.
+    """
 
     def __init__(self, seeds: Sequence[int], device: torch.device) -> None:
-        self._device = device
-        self._generators = [torch.Generator(device).manual_seed(int(seed)) for seed in seeds]
+        self._device, self._streams = device, None if device.type == "cpu" else SplitMix(seeds, device)
+        self._generators = [] if self._streams else [torch.Generator().manual_seed(int(seed)) for seed in seeds]
 
     def normal(self, *shape: int) -> Tensor:
         """(G, *shape)"""
-        return torch.stack([torch.randn(shape, generator=g, device=self._device) for g in self._generators])
+        if self._streams:
+            return self._streams.normal(*shape)
+        return torch.stack([torch.randn(shape, generator=generator) for generator in self._generators])
 
     def uniform(self, *shape: int) -> Tensor:
         """(G, *shape), in [0, 1)"""
-        return torch.stack([torch.rand(shape, generator=g, device=self._device) for g in self._generators])
+        if self._streams:
+            return self._streams.uniform(*shape)
+        return torch.stack([torch.rand(shape, generator=generator) for generator in self._generators])
 
     def spread(self, count: int) -> Tensor:
         """(G, count), one in each of `count` equal parts of [0, 1), which steadies a gradient; in random order."""

@@ -5,6 +5,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
+from qdist.devices import without_tf32
 from qdist.errors import QdistError
 from qdist.models.base import matrices_named
 from qdist.models.maps.base import Cleaned, Examples, Fiducials, MapModel, Pairs, direct_pairs
@@ -104,6 +105,7 @@ class Swin(MapModel):
             loss = loss + 0.1 * (means + 0.75 * spreads)
         return loss[:, None] / _rms(error)[:, 0]
 
+    @without_tf32()
     def mitigate(self, maps: Maps) -> Cleaned:
         pairs, longest = direct_pairs(maps, self.horizon.device), self.settings.step
         if not self.steps_at_one_rate:

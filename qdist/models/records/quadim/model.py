@@ -77,7 +77,7 @@ class Quadim(RecordModel):
         levels = denoiser.levels.cpu().numpy()[steps].astype(float)
 
         def denoise(u: Tensor, level: float) -> Tensor:
-            return denoiser.denoise(u, u.new_tensor(level), context)
+            return denoiser.denoise(u, u.new_full((), level), context)  # a copy from the host would wait for a GPU
 
         records = []
         at_once = shots_at_once(self.space.sites, device)
