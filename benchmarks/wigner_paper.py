@@ -21,15 +21,20 @@ EXPERIMENTS = {
     "squeezing-1000": ("squeezing", 1000, LINDBLAD),
 }
 
+
+def compare(name, models):
+    (recipe, shots, _), home = EXPERIMENTS[name], ROOT / "out" / "wigner-paper" / name
+    dataset = qdist.generate(recipe, shots=shots, out=home / "dataset")
+    runs = [qdist.train(dataset, model=model, out=home / run, settings=s) for run, (model, s) in models.items()]
+    report = qdist.evaluate(runs, dataset, out=home / f"report-{'-'.join(models)}")
+    table = report.models | report.baselines
+    metrics = dict.fromkeys(metric for row in table.values() for metric in row)
+    print_table(
+        [name, *table], ([m, *(f"{row[m]:.4f}" if m in row else "" for row in table.values())] for m in metrics)
+    )
+
+
 if __name__ == "__main__":
     tune_own_process()
     for name in sys.argv[1:] or EXPERIMENTS:
-        (recipe, shots, models), home = EXPERIMENTS[name], ROOT / "out" / "wigner-paper" / name
-        dataset = qdist.generate(recipe, shots=shots, out=home / "dataset")
-        runs = [qdist.train(dataset, model=model, out=home / run, settings=s) for run, (model, s) in models.items()]
-        report = qdist.evaluate(runs, dataset, out=home / "report")
-        table = report.models | report.baselines
-        metrics = dict.fromkeys(metric for row in table.values() for metric in row)
-        print_table(
-            [name, *table], ([m, *(f"{row[m]:.4f}" if m in row else "" for row in table.values())] for m in metrics)
-        )
+        compare(name, EXPERIMENTS[name][2])

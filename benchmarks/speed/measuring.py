@@ -79,7 +79,7 @@ def finished(work, *arguments):
 
 
 @cache
-def matrix_rate(device):
-    """FLOP/s of a large float32 product."""
-    square = torch.randn(*[8192 if device.type == "cuda" else 1536] * 2, device=device)
+def matrix_rate(device, dtype=torch.float32):
+    """FLOP/s of a large product."""
+    square = torch.randn(*[8192 if device.type == "cuda" else 1536] * 2, device=device, dtype=dtype)
     return 2 * len(square) ** 3 / min(timed(finished, torch.mm, square, square)[0] for _ in range(6))

@@ -1,6 +1,7 @@
 """Each network's training step and its sampler, beside its own matrix products at the machine's rate, and GPT-2.
 
-No time here depends on the weights. The device is a GPU if there is one.
+No time here depends on the weights. The device is a GPU if there is one; it takes larger batches, and bfloat16
+where the commands do. The matrix rate is then bfloat16's, and GB is the GPU's memory.
 """
 
 import math
@@ -13,12 +14,13 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.harness import run_peer
 from benchmarks.speed.measuring import Row, finished, in_python, matrix_rate
-from qdist.devices import default_device
+from qdist.devices import default_device, has_bfloat16, precision
 from qdist.models import model_class
 from qdist.models.maps.base import Examples, direct_pairs
 from qdist.schema.alphabet import Alphabet
-from qdist.schema.geometry import Geometry, chain_edges
+from qdist.schema.geometry import Condition, Geometry, chain_edges, lattice_edges
 from qdist.schema.maps import Grid, Maps, MapSpace
+from qdist.schema.povm import make_povm
 from qdist.schema.space import RecordSpace
 from qdist.spins.recipe import Recipe
 from qdist.training.batches import Groups
@@ -27,6 +29,8 @@ from qdist.training.planning import resolve
 
 DEVICE = default_device()
 MORE = 32 if DEVICE.type == "cuda" else 1
+BFLOAT16 = DEVICE.type == "cuda" and has_bfloat16(DEVICE)
+DTYPE = torch.bfloat16 if BFLOAT16 else torch.float32
 PRODUCTS, GPT2 = "its products", "GPT-2"
 
 
@@ -40,16 +44,23 @@ def flops(work, causal):
     forward, backward = (f"_scaled_dot_product_flash_attention_for_cpu{end}" for end in ("", "_backward"))
     on_cpu = {getattr(torch.ops.aten, forward): attention(2), getattr(torch.ops.aten, backward): attention(4)}
     torch.backends.mha.set_fastpath_enabled(False)  # the counter cannot see into it
+    torch.backends.cudnn.enabled = False  # nor into its recurrent layers
     with FlopCounterMode(display=False, custom_mapping=on_cpu) as counter:
         work()
+    torch.backends.cudnn.enabled = True
     torch.backends.mha.set_fastpath_enabled(True)
     return counter.get_total_flops()
 
 
 def beside_its_products(name, work):
     count = flops(work, causal="transformer" in name)
-    work()
-    return Row(name, PRODUCTS, count / matrix_rate(DEVICE), **in_python(finished, work, repeats=3)[0])
+    finished(work)
+    if DEVICE.type == "cuda":
+        torch.cuda.reset_peak_memory_stats()
+    measured = in_python(finished, work, repeats=3)[0]
+    if DEVICE.type == "cuda":
+        measured["gigabytes"] = torch.cuda.max_memory_allocated() / 2**30
+    return Row(name, PRODUCTS, count / matrix_rate(DEVICE, DTYPE), **measured)
 
 
 def prepared(name, space, train=None, **settings):
@@ -62,7 +73,9 @@ def stepper(model, training, batch):
 
     def step():
         optimizer.zero_grad()
-        model.train().loss(batch).mean().backward()
+        with precision(DEVICE, BFLOAT16):
+            loss = model.train().loss(batch).mean()
+        loss.backward()
         optimizer.step()
 
     return step
@@ -77,7 +90,7 @@ def of_records(name, space, about, shots, **settings):
     yield beside_its_products(f"{title}: a step of {records[..., 0].size:,}", stepper(model, training, batch))
 
     def draw():
-        with torch.no_grad():
+        with torch.no_grad(), precision(DEVICE, BFLOAT16):
             model.eval().sample(batch.conditions[0], shots * MORE, torch.Generator(DEVICE))
 
     if shots:
@@ -105,18 +118,27 @@ def beside_gpt2(letters, sites):
         yield from (replace(drawn, beside=GPT2, theirs=drawing) for _, drawn in ours.values())
 
 
+def of_atoms(side):
+    geometry = Geometry(sites=side**2, edges=lattice_edges(side, side), conditions=[Condition.at("detuning")])
+    space = RecordSpace(vocabulary=make_povm("Z", side**2), geometry=geometry)
+    return of_records("lattice", space, f"{side}×{side} in Z", 2048)
+
+
 def rows(folder):
-    print(f"the matrix rate is {matrix_rate(DEVICE) / 1e9:.0f} GFLOP/s", file=sys.stderr)
+    print(f"the matrix rate is {matrix_rate(DEVICE, DTYPE) / 1e9:.0f} GFLOP/s", file=sys.stderr)
     chain = Recipe.of({"family": "heisenberg-chain", "sites": 90}).space
     lattice = Recipe.of({"family": "heisenberg-lattice", "rows": 4, "columns": 4, "povm": "tetrahedral"}).space
     yield from beside_gpt2("ACDEFGHIKLMNPQRSTVWY", 30)
     yield from beside_gpt2("ACGU-", 150)
+    yield from of_records("born", chain, "90 sites", 512)
     yield from of_records("rnn", chain, "90 sites", 4096)
     for name in ("quadim", "masked-diffusion"):
         yield from of_records(name, lattice, "4×4, tetrahedral", 2048)
         yield from of_records(name, chain, "90 sites", 512)
     yield from of_records("quadim", chain, "90 sites", 8, preset="paper", sampler={"steps": 50})
     yield from of_records("graph", chain, "90 sites", 0)
+    yield from of_atoms(16)
+    yield from of_atoms(32)
     yield from of_maps("swin", 40)
     yield from of_maps("swin", 64, preset="paper")
     yield from of_maps("unet", 64)
