@@ -21,6 +21,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 def test_a_pages_examples_run_in_order(page, pool, own_modules, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
     Path("infra").symlink_to(ROOT / "infra")
+    Path("checkerboard.json.gz").symlink_to(ROOT / "docs" / "checkerboard.json.gz")
     letters = np.random.default_rng(0).choice(list("ACGU"), (60, 6))
     Path("family.fasta").write_text("".join(f">s\n{''.join(row)}\n" for row in letters))
     for language, name, text in EXAMPLE.findall(page.read_text()):

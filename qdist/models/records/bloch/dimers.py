@@ -13,7 +13,6 @@ from qdist.schema.space import RecordSpace
 
 _ROUNDS, _ITERATIONS = 3, 16
 _HEAVIEST = 12  # the logarithm of a dimer's weight; more would be lost to rounding
-LIN, LOG, TOP = 0.3, 1.2, 3
 
 
 class DimerEncoder(nn.Module):
@@ -45,9 +44,9 @@ class _Matching(nn.Module):
             layer.weight.data *= 0.1
         # The channels start with several powers of the coupling, and from dilute to dense.
         powers = torch.linspace(0.3, 1.5, channels)[:, None]
-        self.direct.weight.data[:, features.edge_logarithms] += LOG * powers
-        self.direct.weight.data[:, [column - 1 for column in features.edge_logarithms]] += LIN * powers
-        self.learned.bias.data = torch.linspace(-1, TOP, channels)[torch.randperm(channels)]
+        self.direct.weight.data[:, features.edge_logarithms] += 1.2 * powers
+        self.direct.weight.data[:, [column - 1 for column in features.edge_logarithms]] += 0.3 * powers
+        self.learned.bias.data = torch.linspace(-1, 3, channels)[torch.randperm(channels)]
         self.output = mlp(width + 3 * channels, 2 * width, width)
 
     def forward(self, edges: Tensor, inputs: Tensor, ends: Tensor, sites: int) -> Tensor:

@@ -4,7 +4,7 @@ An outcome is evidence v, as in the operator 1 + v·σ. Sites come first in ever
 all the work of a site's own weights is one matrix product.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -48,7 +48,8 @@ class Context(NamedTuple):
     """(L, G, 1, axes)"""
 
     def at(self, turn: int) -> "Context":
-        return self._make(None if part is None else part[turn : turn + 1] for part in self)
+        parts: list[Any] = [None if part is None else part[turn : turn + 1] for part in self]
+        return Context(*parts)
 
 
 class Lattice(RecordModel):
