@@ -6,13 +6,13 @@ from qdist.inference.audit import Audit
 from qdist.properties.asked import Properties
 from qdist.schema.estimate import Estimate
 from qdist.shadows.probes import short_strings
-from qdist.uncertainty.blocks import checked_in_blocks
 from qdist.uncertainty.checking import Checked, Checker
 from qdist.uncertainty.columns import Columns
 from qdist.uncertainty.evidence import Measured, Opinion
 from qdist.uncertainty.familiarity import matches
 from qdist.uncertainty.lengths import at_another_length
 from qdist.uncertainty.measuring import measure
+from qdist.uncertainty.relative import checked_to_scale
 from qdist.uncertainty.reporting import no_wider_than, widened
 
 _TEACHING_PAIRS = 16
@@ -43,10 +43,10 @@ def _at_its_own_length(
     checker = audit.checker(Columns(columns.space, columns.properties.beside(teachers)), len(teachers))
     is_measured = states >= 0
     if not is_measured.any():
-        return checked_in_blocks(checker, conditions, opinion, is_measured, None)
+        return checked_to_scale(checker, conditions, opinion, is_measured, None)
     distinct, places = np.unique(states[is_measured], return_inverse=True)
     shots = Measured(*(array[places] for array in _measured(audit, checker, distinct, columns)))
-    found = checked_in_blocks(checker, conditions, opinion, is_measured, shots)
+    found = checked_to_scale(checker, conditions, opinion, is_measured, shots)
     own = Checked(*(array[is_measured] for array in found))
     own = no_wider_than(shots, own, columns.traits, is_one_state=len(audit.run.shots) == 1)
     found.variance[is_measured], found.is_checked[is_measured] = own.variance, own.is_checked

@@ -32,6 +32,8 @@ class Property(ABC):
     """In the state. If not, shots may not be averaged one by one."""
     is_entropy: ClassVar[bool] = False
     """Whether it is −ln of what the shots estimate without bias."""
+    is_intensity: ClassVar[bool] = False
+    """Whether it is the mean square of a sum over the sites, which order makes many times larger."""
     sites: Sites
 
     @classmethod

@@ -135,6 +135,7 @@ class StructureFactor(SpatialProperty):
     wavevector: tuple[float, float] | None = None
     """By default, a grid of them."""
     name, labels_name, symbol, called = "structure_factor", "structure_factor_names", "S({})", "a structure factor"
+    is_intensity = True
 
     @classmethod
     def read_on(cls, given: Any, geometry: Geometry) -> list[Self]:
@@ -221,6 +222,7 @@ class StaggeredSquared(SpatialProperty):
     """⟨m_s²⟩ = Σ_ij ε_i ε_j ⟨σ_i σ_j⟩ / L², which is 1 for either pattern and 1/L for random outcomes."""
 
     name, symbol, bounds, called = "staggered_squared", "<m_s²>({})", (0, 1), Staggered.called
+    is_intensity = True
 
     @property
     def sums(self) -> PairSums:

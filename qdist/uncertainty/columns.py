@@ -35,6 +35,8 @@ class Traits:
     is_purity: np.ndarray
     is_doubtful: np.ndarray
     """Whether the best likelihood may well be biased in it: a fit puts what it cannot express into its noise."""
+    is_intensity: np.ndarray
+    """Whether it is the mean square of a sum over the sites, whose noise grows with it."""
 
     def __getitem__(self, columns: np.ndarray) -> "Traits":
         return Traits(*(array[columns] for array in vars(self).values()))
@@ -152,7 +154,7 @@ class Columns:
                     high[places],
                     kinds,
                     spans,
-                    *np.outer([True, isinstance(item, Purity), False], spans >= 0),
+                    *np.outer([True, isinstance(item, Purity), False, False], spans >= 0),
                 )
             )
         return parts
@@ -175,7 +177,7 @@ class Columns:
             high,
             np.full(len(ones), kind),
             span * ones,
-            *np.outer([item.is_unbiased, item.is_entropy, is_doubtful], ones > 0),
+            *np.outer([item.is_unbiased, item.is_entropy, is_doubtful, item.is_intensity], ones > 0),
         )
 
 

@@ -155,4 +155,6 @@ class SweptStates(Checker):
         is_step = ((squares / usual.clip(1e-12))[:, self.teaching].max(1, keepdims=True) - 1.5).clip(0, 1)
         neighbours = self.sweep.nearest(known.conditions, 3)[1][:, 1:]
         changes = np.square(found.value[neighbours] - found.value[:, None]).mean(1) / 2
+        # An intensity is so precise that most of its change is a slope, which the spline has followed.
+        changes = np.where(self.traits.is_intensity, np.minimum(changes, squares + usual / 2), changes)
         return np.maximum(squares - usual, is_step * changes)

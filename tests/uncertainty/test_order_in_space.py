@@ -19,6 +19,7 @@ from qdist.uncertainty.columns import Columns
 from qdist.uncertainty.evidence import Comparison, Evidence, Measured, Opinion
 from qdist.uncertainty.measuring import measure
 from qdist.uncertainty.neighbours import Sweep
+from qdist.uncertainty.relative import checked_to_scale
 from qdist.uncertainty.swept import SweptStates
 from tests.systems import chain_space
 from tests.uncertainty.test_contract import BLIND
@@ -31,17 +32,26 @@ def order(fields):
     return 0.4 + 0.35 * np.tanh(fields)
 
 
-def atoms(fields, shots, signs, rng):
+def atoms(orders, shots, signs, rng):
     """Tokens (N, M, L)."""
-    follows = rng.random((len(fields), shots, len(signs))) < (1 + order(fields)[:, None, None] ** 0.5) / 2
-    return (4 + (follows ^ (signs < 0) ^ rng.integers(2, size=(len(fields), shots, 1)))).astype(np.uint8)
+    follows = rng.random((len(orders), shots, len(signs))) < (1 + orders[:, None, None] ** 0.5) / 2
+    return (4 + (follows ^ (signs < 0) ^ rng.integers(2, size=(len(orders), shots, 1)))).astype(np.uint8)
 
 
 def lattice_of(conditions, shots, seed=0, **importing):
     fields = sum(conditions.values())
-    records = atoms(fields, shots, (-1) ** np.indices((2, 4)).sum(0).ravel(), np.random.default_rng(seed))
+    records = atoms(order(fields), shots, (-1) ** np.indices((2, 4)).sum(0).ravel(), np.random.default_rng(seed))
     settings = {"geometry": "2x4"} | importing.pop("settings", {})
     return qdist.import_data(records, povm="Z", conditions=conditions, settings=settings, **importing)
+
+
+def swept(columns, fields, records, opinion):
+    """The checker of a model with this `opinion`, which held out every fifth state; and what the shots say."""
+    shots = measure(KeptShots.without_jobs(fields[:, None], list(records)), columns)
+    trained = Comparison(fields[:, None], opinion(fields), shots)
+    held = Comparison(fields[2::5, None], opinion(fields[2::5]), Measured(*(array[2::5] for array in shots)))
+    teaching = np.ones(len(columns.traits.low), bool)
+    return SweptStates(Evidence(held, trained), columns.traits, teaching, Sweep(fields[:, None]), False), shots
 
 
 @pytest.fixture(scope="module")
@@ -72,6 +82,44 @@ def test_the_shots_correct_a_model_that_shows_no_order_within_bars_that_hold(bli
     # The values share their shots, and the conditions a curve, so these count as some 25 independent scores.
     assert np.abs(np.hstack(scores)).max() < 4
     assert np.sqrt(np.square(np.hstack(scores)).mean()) == pytest.approx(1, abs=3 / 50**0.5)
+
+
+def test_the_bar_of_an_order_parameter_that_grows_twentyfold_is_tight_at_both_ends():
+    rng, signs, space = np.random.default_rng(0), (-1) ** np.arange(100), chain_space(100, "Z")
+    columns, fields = Columns(space, Properties.read(100, staggered="Z")), np.linspace(-4, 0, 24)
+
+    def opinion(fields):
+        """A tenth too low."""
+        return Opinion.of(Estimate.exact(np.outer(0.99 * rising(fields) + 0.01, [0, 0.9])))
+
+    def rising(fields):
+        return 0.2 * np.exp(1.5 * fields)
+
+    asked, errors, bars = fields[1:] - 0.08, [], []
+    for _ in range(12):
+        checker = swept(columns, fields, atoms(rising(fields), 400, signs, rng), opinion)[0]
+        found = checked_to_scale(checker, asked[:, None], opinion(asked), np.zeros(len(asked), bool), None)
+        errors.append(found.value[:, 1] - opinion(asked).value[:, 1] / 0.9)
+        bars.append(found.variance[:, 1] ** 0.5)
+    for end in (slice(5), slice(-5, None)):
+        scores = (np.array(errors) / bars)[:, end]
+        assert 0.35 < np.sqrt(np.square(scores).mean()) < 1 + 3 / 24**0.5 and np.abs(scores).max() < 4
+
+
+@pytest.mark.parametrize("orders", [(0.01, 0.6), (0.5, 0.6)])
+def test_the_bars_hold_a_jump_of_the_order_that_the_model_puts_in_the_wrong_place(orders):
+    columns, asked = Columns(chain_space(40, "Z"), Properties.read(40, staggered="Z")), np.linspace(-0.3, 0.3, 25)
+
+    def squares(fields, jump):
+        return 1 / 40 + 39 / 40 * np.where(fields < jump, *orders)
+
+    def opinion(fields):
+        return Opinion.of(Estimate.exact(np.outer(squares(fields, 0.08), [0, 1])))
+
+    records = atoms(np.where(FIELDS < -0.08, *orders), 500, (-1) ** np.arange(40), np.random.default_rng(0))
+    checker = swept(columns, FIELDS, records, opinion)[0]
+    found = checked_to_scale(checker, asked[:, None], opinion(asked), np.zeros(len(asked), bool), None)
+    assert (np.abs(found.value[:, 1] - squares(asked, -0.08)) < 4 * found.variance[:, 1] ** 0.5).all()
 
 
 def test_far_from_the_sweep_the_order_is_unchecked_and_crossed_out(blind):
@@ -140,11 +188,7 @@ def test_a_crowd_of_pairs_keeps_its_sum_and_gives_way_where_one_pair_is_wrong(is
         values[:, wrong] = 0
         return Opinion.of(Estimate.exact(values))
 
-    shots = measure(KeptShots.without_jobs(FIELDS[:, None], list(atoms(FIELDS, 400, signs, rng))), columns)
-    trained = Comparison(FIELDS[:, None], opinion(FIELDS), shots)
-    held = Comparison(FIELDS[2::5, None], opinion(FIELDS[2::5]), Measured(*(array[2::5] for array in shots)))
-    teaching = np.ones(len(of_pairs), bool)
-    checker = SweptStates(Evidence(held, trained), columns.traits, teaching, Sweep(FIELDS[:, None]), False)
+    checker, shots = swept(columns, FIELDS, atoms(order(FIELDS), 400, signs, rng), opinion)
     fields = FIELDS if is_measured else FIELDS[1:] - 0.1
     flags, own = np.full(len(fields), is_measured), opinion(fields)
     found = blocks.checked_in_blocks(checker, fields[:, None], own, flags, shots if is_measured else None)
