@@ -106,7 +106,7 @@ def test_the_bar_of_an_order_parameter_that_grows_twentyfold_is_tight_at_both_en
         assert 0.35 < np.sqrt(np.square(scores).mean()) < 1 + 3 / 24**0.5 and np.abs(scores).max() < 4
 
 
-@pytest.mark.parametrize("orders", [(0.01, 0.6), (0.5, 0.6)])
+@pytest.mark.parametrize("orders", [(0.01, 0.6), (0.1, 0.2)])
 def test_the_bars_hold_a_jump_of_the_order_that_the_model_puts_in_the_wrong_place(orders):
     columns, asked = Columns(chain_space(40, "Z"), Properties.read(40, staggered="Z")), np.linspace(-0.3, 0.3, 25)
 
