@@ -50,7 +50,7 @@ def log_weights(
 
 def rank_one_log_weights(tensors: Tensor | SparseTensors, bras: Tensor, records: Tensor, mixture: int) -> Tensor:
     """`pure_log_weights`, also of tensors that are mostly zero."""
-    if isinstance(tensors, SparseTensors) and not records.is_cuda:
+    if isinstance(tensors, SparseTensors) and records.is_cpu:
         return sparse_log_weights(tensors, bras, records, mixture)
     return pure_log_weights(tensors.dense() if isinstance(tensors, SparseTensors) else tensors, bras, records, mixture)
 

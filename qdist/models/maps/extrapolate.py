@@ -40,7 +40,7 @@ def extrapolate(noisy: Tensor, rates: Sequence[float], noise: Tensor) -> Extrapo
     orders = torch.einsum("rk,brpq->bkpq", torch.tensor(basis, device=noisy.device), noisy.double())
 
     spectrum, band = torch.fft.fft2(orders, norm="ortho").flatten(2), _bands(noisy)
-    count = torch.bincount(band, minlength=_BANDS).clamp(min=1)
+    count = band.new_zeros(_BANDS).index_add(0, band, torch.ones_like(band)).clamp(min=1)  # bincount waits for a GPU
     power = orders.new_zeros(*orders.shape[:2], _BANDS).index_add(2, band, spectrum.abs().square()) / count
     floor = noise.double()[:, None, None] ** 2
     clear = (power > floor * (1 + _CLEAR * (2 / count).sqrt())).cumprod(1)
