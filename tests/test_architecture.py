@@ -16,7 +16,7 @@ LAYERS = [
     {"inference"},
     {"importing", "simulation", "training", "results"},
     {"pool", "uncertainty", "reports"},
-    {"formats", "shadows", "models"},
+    {"formats", "shadows", "models", "evolution"},
     {"shards", "properties", "spins", "bosons", "tracking"},
     {"mps", "moments", "stored"},
     {"schema", "outputs", "number_tables", "typed_text"},

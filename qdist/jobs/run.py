@@ -41,7 +41,8 @@ def run(
     generation, home = Generation.checked(resolved, None), Home(out, "job")
     if not (blocks := generation.blocks("train")) or not generation.blocks("test"):
         key = "states" if "states" in generation.recipe else "conditions"
-        raise QdistError(f"a run needs {key} for training and for testing; set {key}.train and {key}.test.")
+        others = "".join(f", or {other}" for other in ("test_times", "test_fraction") if other in generation.recipe)
+        raise QdistError(f"a run needs {key} for training and for testing; set {key}.train and {key}.test{others}.")
     shots, states = sum(block.shots for block in blocks), len({block.condition for block in blocks})
     name, model_settings, training = resolve(resolved.space, shots, states, chosen.model_name, training_keys)
     if chosen.evaluate.sampler:

@@ -37,14 +37,14 @@ class Mps:
         return cls([first / np.linalg.norm(first), *isometries[::-1]])
 
     @classmethod
-    def of_vectors(cls, vectors: np.ndarray) -> "Mps":
-        """The even mixture of orthonormal qubit states (g, 2^L)."""
+    def of_vectors(cls, vectors: np.ndarray, physical: int = 2, smallest: float = 1e-12) -> "Mps":
+        """The even mixture of orthonormal states (g, physical^L), without the Schmidt values below `smallest`."""
         isometries, rest = [], vectors.reshape(len(vectors), -1, 1) / np.sqrt(len(vectors))
-        while rest.shape[1] > 2:
+        while rest.shape[1] > physical:
             bond = rest.shape[2]
-            u, s, vh = np.linalg.svd(rest.reshape(-1, 2 * bond), full_matrices=False)
-            kept = s > 1e-12
-            isometries.append(vh[kept].reshape(-1, 2, bond))
+            u, s, vh = np.linalg.svd(rest.reshape(-1, physical * bond), full_matrices=False)
+            kept = s > smallest
+            isometries.append(vh[kept].reshape(-1, physical, bond))
             rest = (u[:, kept] * s[kept]).reshape(len(vectors), -1, kept.sum())
         return cls([rest, *isometries[::-1]])
 

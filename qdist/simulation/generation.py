@@ -9,6 +9,8 @@ import numpy as np
 
 from qdist.bosons.recipe import MapRecipe
 from qdist.errors import QdistError
+from qdist.evolution.circuit import Circuit
+from qdist.evolution.quench import Quench, Trajectories
 from qdist.extensions import source_hash
 from qdist.files import sha256_of
 from qdist.formats.base import plain_geometry
@@ -21,9 +23,10 @@ from qdist.schema.geometry import MAX_SITES
 from qdist.schema.layout import laid_out
 from qdist.shards.dataset import Dataset
 from qdist.shards.manifest import Block, Split
-from qdist.shards.writer import ShardPlan, in_shards, plan_shards
+from qdist.shards.writer import BLOCK_SHOTS, ShardPlan, in_shards, plan_shards
+from qdist.simulation.recipes import AnyRecipe
 from qdist.spins.ground_state import plan
-from qdist.spins.recipe import GivenStates, Measuring, Recipe
+from qdist.spins.recipe import GivenStates, Measuring, Recipe, StateSource
 from qdist.spins.simulator import Simulator
 
 
@@ -39,8 +42,15 @@ class Generation:
     notes: Sequence[str] = ()
 
     @classmethod
-    def checked(cls, recipe: Recipe | MapRecipe, given: Conditions | None) -> "Generation":
-        return _of_maps(recipe, given) if isinstance(recipe, MapRecipe) else _of_ground_states(recipe, given)
+    def checked(cls, recipe: AnyRecipe, given: Conditions | None) -> "Generation":
+        if isinstance(recipe, MapRecipe):
+            return _of_maps(recipe, given)
+        rows, tests = recipe.draw_conditions() if given is None else (read_conditions(given, recipe.space.geometry), 0)
+        if isinstance(recipe, Quench):
+            return _of_quench(recipe, rows, tests)
+        return (
+            _of_circuit(recipe, rows, tests) if isinstance(recipe, Circuit) else _of_ground_states(recipe, rows, tests)
+        )
 
     @classmethod
     def of_states(cls, states: Sequence[Mps], given: Conditions | None, measuring: Measuring) -> "Generation":
@@ -70,18 +80,36 @@ class Generation:
         return write_on_pool(self.folder(out), self.plans, self.source, workers, Needs(uses_gpus=False), **about)
 
 
-def _of_ground_states(recipe: Recipe, given: Conditions | None) -> Generation:
+def _of_ground_states(recipe: Recipe, conditions: np.ndarray, tests: int) -> Generation:
     space = recipe.space
-    conditions, tests = recipe.draw_conditions() if given is None else (read_conditions(given, space.geometry), 0)
     plan(recipe.family.hamiltonian(conditions[0]), space.sites, recipe.experiment.solver)
     plans, source = _plan_shots(recipe, len(conditions), tests), partial(Simulator, recipe, conditions)
     return Generation(space, conditions, recipe.resolved(), plans, source, source_hash(type(recipe.family)))
 
 
-def _plan_shots(recipe: Recipe | GivenStates, states: int, tests: int) -> list[ShardPlan]:
+def _of_quench(recipe: Quench, conditions: np.ndarray, tests: int) -> Generation:
+    """A shard has all the times of a Hamiltonian, so that only one actor evolves under it; unless there is only one."""
+    states = Trajectories(recipe, conditions)
+    times = states.times_of(conditions[0])
+    together = (conditions[: len(conditions) - tests, :-1] == conditions[0, :-1]).all(1).sum()
+    blocks = int(together) * -(-recipe.experiment.shots // BLOCK_SHOTS) if len(times) < len(conditions) else 0
+    plans, source = _plan_shots(states, len(conditions), tests, blocks), partial(Simulator, states, conditions)
+    return Generation(recipe.space, conditions, recipe.resolved(), plans, source, source_hash(type(recipe.family)))
+
+
+def _of_circuit(recipe: Circuit, conditions: np.ndarray, tests: int) -> Generation:
+    recipe.program.gates(conditions[0])
+    plans, shots = _plan_shots(recipe, len(conditions), tests), recipe.experiment.shots
+    if not recipe.program.inputs:
+        tested = int(shots * recipe.experiment.test_fraction)
+        plans = plan_shards([shots - tested], [tested], recipe.space.sites, max(16, shots // BLOCK_SHOTS // 2000))
+    return Generation(recipe.space, conditions, recipe.resolved(), plans, partial(Simulator, recipe, conditions))
+
+
+def _plan_shots(recipe: StateSource, states: int, tests: int, least_blocks: int = 0) -> list[ShardPlan]:
     """Enough shards to keep the workers evenly busy, and no more than a few thousand."""
     shots, trained = recipe.experiment.shots, np.arange(states) < states - tests
-    blocks_per_shard = max(4, states * (1 + shots // 4096) // 2000)
+    blocks_per_shard = max(least_blocks or 4, states * (1 + shots // 4096) // 2000)
     return plan_shards((shots * trained).tolist(), (shots * ~trained).tolist(), recipe.space.sites, blocks_per_shard)
 
 

@@ -6,15 +6,16 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from pydantic import create_model
-
 from qdist.bosons.recipe import FAMILY, MapRecipe
 from qdist.errors import QdistError, unknown
+from qdist.evolution.circuit import Circuit, is_program
+from qdist.evolution.quench import Quench
 from qdist.outputs import PathLike
 from qdist.settings import Overrides, Settings, check, merge
-from qdist.spins.recipe import Recipe
+from qdist.spins.recipe import Recipe, check_together, family_named
 from qdist.typed_text import read_yaml
 
+AnyRecipe = Recipe | Quench | Circuit | MapRecipe
 RUN_KEYS = ("model_name", "model", "train", "evaluate")
 """What a recipe may say for `qdist run`, beyond the simulation."""
 
@@ -33,21 +34,33 @@ def read_recipe(recipe: PathLike | Overrides) -> tuple[dict[str, Any], dict[str,
         path = shipped.get(name.lower(), Path(name).expanduser())
         if not path.is_file():
             raise unknown("recipe", name, shipped, ", or give the path of a YAML file")
-        recipe = read_yaml(path)
+        if path.suffix.lower() == ".qasm":
+            return {"circuit": str(path)}, {}
+        simulation, advice = split_keys(read_yaml(path))
+        if isinstance(circuit := simulation.get("circuit"), str) and not is_program(circuit):
+            simulation["circuit"] = str(path.parent / Path(circuit).expanduser())
+        return simulation, advice
     if not isinstance(recipe, Mapping):
         raise QdistError(f"a {type(recipe).__name__} is no recipe; give a name, a path or a mapping.")
     return split_keys(recipe)
 
 
 def split_keys(settings: Overrides | None) -> tuple[dict[str, Any], dict[str, Any]]:
-    given = merge({k.lower() if str(k).lower() in ("family", *RUN_KEYS) else k: v for k, v in (settings or {}).items()})
+    given = merge(
+        {k.lower() if str(k).lower() in ("family", "circuit", *RUN_KEYS) else k: v for k, v in (settings or {}).items()}
+    )
     return {k: v for k, v in given.items() if k not in RUN_KEYS}, {k: v for k, v in given.items() if k in RUN_KEYS}
 
 
-def resolve_recipe(*layers: Overrides | None, elsewhere: type[Settings] | None = None) -> Recipe | MapRecipe:
+def resolve_recipe(*layers: Overrides | None, elsewhere: type[Settings] | None = None) -> AnyRecipe:
     """`elsewhere` has the command's other settings, which a misspelt key may have meant."""
-    if str(merge(*layers).get("family")).lower() != FAMILY:
-        return Recipe.of(*layers, elsewhere=elsewhere)
-    bases: Any = (MapRecipe, elsewhere) if elsewhere else MapRecipe
-    check(create_model("Recipe", __base__=bases), *layers, {"family": FAMILY})
+    given = merge(*layers)
+    if "circuit" in given and "family" not in given:
+        return Circuit.of(given, elsewhere)
+    if str(given.get("family")).lower() != FAMILY:
+        keys = {key.lower() for key in given} - set(family_named(given).model_fields)
+        if "circuit" in keys:
+            raise QdistError("the recipe has both a family and a circuit; leave one out.")
+        return Quench.of(given, elsewhere) if keys & {"initial", "times"} else Recipe.of(given, elsewhere=elsewhere)
+    check_together(given | {"family": FAMILY}, MapRecipe, elsewhere)
     return check(MapRecipe, *layers, {"family": FAMILY})

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from qdist.mps.density_chain import DensityChain
 from qdist.mps.state import Mps
 from qdist.schema.axes import haar_axes, tokens_along, unitaries_along
 from qdist.schema.measurement import Measurement
@@ -21,7 +22,7 @@ def random_axes(seed: int, condition: int, settings: np.ndarray, sites: int) -> 
 
 
 def shots_along(
-    parts: Sequence[tuple[np.ndarray, Mps]],
+    parts: Sequence[tuple[np.ndarray, Mps | DensityChain]],
     axes: np.ndarray,
     measurement: Measurement,
     kept: float,
@@ -30,7 +31,10 @@ def shots_along(
     """Tokens (M, L) of a product of states on these sites, whose qubits keep a share of their Bloch vectors."""
     bits: np.ndarray = np.zeros(axes.shape[:2], int)
     for sites, state in parts:
-        bits[:, sites] = _bits(state, unitaries_along(axes[:, sites]), rng)
+        if isinstance(state, DensityChain):
+            bits[:, sites] = state.bits_along(axes[:, sites], rng)
+        else:
+            bits[:, sites] = _bits(state, unitaries_along(axes[:, sites]), rng)
     bits ^= rng.random(bits.shape) < (1 - kept) / 2
     ones = measurement.bit_confusion()[np.arange(bits.shape[1]), 1, bits]
     return tokens_along(axes, rng.random(bits.shape) < ones)

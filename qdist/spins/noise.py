@@ -20,6 +20,11 @@ class Noise(Settings):
     readout: Probability | tuple[Probability, Probability] = 0
     """The chance of a wrong outcome; for Pauli records it may be the pair (0 read as 1, 1 read as 0)."""
 
+    @property
+    def is_during(self) -> bool:
+        """Whether some acts while the state is prepared, as it may in a quench or a circuit."""
+        return False
+
     def known_readout(self, povm: Povm, sites: int) -> Readout | None:
         """What a dataset keeps, so that estimates and models undo the misreading."""
         if not np.any(self.readout):
@@ -33,7 +38,7 @@ class Noise(Settings):
         confusion = self._confusion(povm)
         even = (confusion == confusion.T).all() and not (povm.name == "custom" and self.readout)
         kept = tuple(symmetry for symmetry in symmetries if even or symmetry not in ("su2", "time-reversal"))
-        return kept if self.depolarising or np.any(self.readout) else (*kept, "noiseless")
+        return kept if self.is_during or self.depolarising or np.any(self.readout) else (*kept, "noiseless")
 
     def _readout(self, sites: int) -> Readout:
         pair = self.readout if isinstance(self.readout, tuple) else (self.readout, self.readout)

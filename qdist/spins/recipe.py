@@ -1,8 +1,8 @@
 """A recipe: which states to simulate, and how to measure them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from pydantic import Field, create_model
@@ -59,6 +59,16 @@ class Experiment(Measuring):
     solver: Solver = "auto"
 
 
+class StateSource(Protocol):
+    @property
+    def experiment(self) -> Measuring: ...
+
+    @property
+    def space(self) -> RecordSpace: ...
+
+    def state(self, condition: int, row: np.ndarray) -> SimulatedState: ...
+
+
 @dataclass(frozen=True)
 class GivenStates:
     """In place of a family: the user's own matrix product states, one for each row of conditions."""
@@ -80,16 +90,7 @@ class Recipe:
     @classmethod
     def of(cls, *layers: Overrides | None, elsewhere: type[Settings] | None = None) -> "Recipe":
         """`elsewhere` has the command's other settings, which a misspelt key may have meant."""
-        given = merge(*layers)
-        if not isinstance(given.get("family"), str):
-            raise QdistError(
-                f"the recipe names no family; add `family:` with one of {', '.join(FAMILIES)}, oscillator."
-            )
-        kind = look_up("family", given["family"], FAMILIES, Family)
-        check(create_model("Recipe", __base__=(Experiment, kind, *filter(None, [elsewhere]))), given)
-        given = in_case(kind, in_case(Experiment, given))
-        experiment = check(Experiment, {key: v for key, v in given.items() if key in Experiment.model_fields})
-        family = check(kind, {key: v for key, v in given.items() if key in kind.model_fields})
+        experiment, family = with_family(Experiment, merge(*layers), elsewhere)
         return cls(experiment, family, experiment.space(family.geometry(), family.symmetries()))
 
     def state(self, condition: int, row: np.ndarray) -> SimulatedState:
@@ -101,27 +102,53 @@ class Recipe:
 
     def draw_conditions(self) -> tuple[np.ndarray, int]:
         """The conditions (N, p), and how many of them, the last ones, are for testing."""
-        draws, kinds = self.experiment.conditions, [condition.kind for condition in self.space.geometry.conditions]
-        spelt = {kind.lower(): kind for kind in kinds}
-        usual, tested = (
-            {k if k in kinds else spelt.get(k.lower(), k): span for k, span in given.items()}
-            for given in (draws.ranges, draws.test_ranges)
+        return drawn(self.experiment.conditions, self.space.geometry, self.family.ranges, self.experiment.seed)
+
+
+def check_together(given: Overrides, *kinds: type[Settings] | None) -> None:
+    """Against the keys of all these kinds at once, so that a misspelt one is matched to the nearest of any."""
+    bases: Any = tuple(filter(None, kinds))
+    check(create_model("Recipe", __base__=bases), given)
+
+
+def family_named(given: Overrides) -> type[Family]:
+    if not isinstance(given.get("family"), str):
+        raise QdistError(
+            f"the recipe names no family; add `family:` with one of {', '.join(FAMILIES)}, oscillator; or `circuit:`."
         )
-        for kind in (*usual, *tested):
-            if kind not in kinds:
-                raise unknown("kind of condition", kind, set(kinds))
-        if not kinds:
-            return np.zeros((1, 0)), 0
-        if not draws.train + draws.test:
-            raise QdistError("conditions.train and conditions.test are both 0; ask for at least one state.")
-        rows = []
-        for split, (count, changed) in enumerate([(draws.train, {}), (draws.test, tested)]):
-            ranges = {**self.family.ranges, **usual, **changed}
-            for kind in set(kinds) - set(ranges):
-                raise QdistError(f"the condition {kind!r} has no range; add conditions.ranges.{kind}=[low,high].")
-            low, high = np.array([np.broadcast_to(ranges[kind], 2) for kind in kinds], float).T
-            # A stream for each split keeps the test states the same however many are trained on.
-            rows.append(
-                low + (high - low) * stream(self.experiment.seed, Stream.CONDITIONS, split).random((count, len(kinds)))
-            )
-        return np.concatenate(rows), draws.test
+    return look_up("family", given["family"], FAMILIES, Family)
+
+
+def with_family[E: Experiment](keys: type[E], given: Overrides, elsewhere: type[Settings] | None) -> tuple[E, Family]:
+    """A recipe's own keys, and its family with those that are the family's."""
+    kind = family_named(given)
+    check_together(given, keys, kind, elsewhere)
+    given = in_case(kind, in_case(keys, given))
+    experiment = check(keys, {key: v for key, v in given.items() if key in keys.model_fields})
+    return experiment, check(kind, {key: v for key, v in given.items() if key in kind.model_fields})
+
+
+def drawn(draws: Draws, geometry: Geometry, defaults: Mapping[str, Any], seed: int) -> tuple[np.ndarray, int]:
+    """Conditions (N, p), and how many of them, the last ones, are for testing. `defaults` are ranges, by kind."""
+    kinds = [condition.kind for condition in geometry.conditions]
+    spelt = {kind.lower(): kind for kind in kinds}
+    usual, tested = (
+        {k if k in kinds else spelt.get(k.lower(), k): span for k, span in given.items()}
+        for given in (draws.ranges, draws.test_ranges)
+    )
+    for kind in (*usual, *tested):
+        if kind not in kinds:
+            raise unknown("kind of condition", kind, set(kinds))
+    if not kinds:
+        return np.zeros((1, 0)), 0
+    if not draws.train + draws.test:
+        raise QdistError("conditions.train and conditions.test are both 0; ask for at least one state.")
+    rows = []
+    for split, (count, changed) in enumerate([(draws.train, {}), (draws.test, tested)]):
+        ranges = {**defaults, **usual, **changed}
+        for kind in set(kinds) - set(ranges):
+            raise QdistError(f"the condition {kind!r} has no range; add conditions.ranges.{kind}=[low,high].")
+        low, high = np.array([np.broadcast_to(ranges[kind], 2) for kind in kinds], float).T
+        # A stream for each split keeps the test states the same however many are trained on.
+        rows.append(low + (high - low) * stream(seed, Stream.CONDITIONS, split).random((count, len(kinds))))
+    return np.concatenate(rows), draws.test

@@ -1,18 +1,23 @@
 """Shots and exact labels of a recipe's states."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from qdist.errors import QdistError
+from qdist.mps.density_chain import DensityChain
 from qdist.mps.sampling import MpsSampler
+from qdist.mps.state import Mps
 from qdist.seeds import Stream, stream
 from qdist.spins.local_sampling import random_axes, shots_along
-from qdist.spins.recipe import GivenStates, Recipe
+from qdist.spins.recipe import StateSource
 
 
 class Simulator:
     """It keeps the last state solved, since a state's blocks of shots come one after another."""
 
-    def __init__(self, recipe: Recipe | GivenStates, conditions: np.ndarray) -> None:
+    def __init__(self, recipe: StateSource, conditions: np.ndarray) -> None:
         self.recipe, self.conditions = recipe, conditions
         self._solved: int | None = None
         self._kept = 1 - recipe.experiment.noise.depolarising
@@ -38,6 +43,10 @@ class Simulator:
         except QdistError as error:
             raise QdistError(f"condition {condition}: {error}") from None
         effects, self._parts = self.recipe.space.measurement.effects(self._kept), list(state.parts())
-        self._samplers = [(sites, MpsSampler(part, effects[sites])) for sites, part in self._parts]
+        self._samplers = [(sites, _sampler(part, effects[sites])) for sites, part in self._parts]
         self._labels = state.labels(self._kept)
         self._solved = condition
+
+
+def _sampler(state: Mps | DensityChain, effects: np.ndarray) -> Callable[[int, np.random.Generator], np.ndarray]:
+    return partial(state.shots, effects) if isinstance(state, DensityChain) else MpsSampler(state, effects)

@@ -47,7 +47,7 @@ def wrong(chains, tmp_path_factory):
 @pytest.mark.parametrize("name", shipped_recipes())
 def test_every_shipped_recipe_resolves(name):
     conditions, tests = resolve_recipe(read_recipe(name)[0]).draw_conditions()
-    assert 0 < tests < len(conditions)
+    assert 0 < tests < len(conditions) or conditions.shape == (1, 0)  # one state, whose shots are split
 
 
 def test_simulated_shots_agree_with_their_labels(chains, exact):

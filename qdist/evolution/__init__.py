@@ -1,0 +1,1 @@
+"""States that a quench or a circuit prepares."""
