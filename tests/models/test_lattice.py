@@ -5,12 +5,11 @@ from itertools import product
 import numpy as np
 import pytest
 import torch
-from qdist.models.records.bloch.dimers import dimer_chances
 from torch.utils.flop_counter import FlopCounterMode
 
 import qdist
 from qdist.models import default_model
-from qdist.models.records.conditioning import directed_edges
+from qdist.models.records.bloch.propagators import flux_signs
 from qdist.models.records.lattice.model import Lattice, LatticeSettings
 from qdist.models.records.lattice.windows import Windows
 from qdist.schema.axes import tokens_along
@@ -124,12 +123,10 @@ def test_a_model_is_prepared_with_shots_of_every_condition(imported):
     assert (Holdout(frozenset(), 0.1, 0).some_training_shots(dataset) == 5).mean() == pytest.approx(0.5, abs=0.01)
 
 
-def test_on_a_tree_the_chances_of_dimers_are_those_of_all_matchings():
-    edges = np.array([(0, 1), (1, 2), (1, 3), (3, 4), (3, 5), (5, 6)])
-    weights, held = np.random.default_rng(0).uniform(0.2, 4, 6), np.array(list(product([0, 1], repeat=6)))
-    covered = held @ np.eye(7)[edges].sum(1)
-    chances = (weights**held).prod(1) * (covered.max(1) <= 1)
-    ends = torch.tensor(directed_edges(Geometry(sites=7, edges=edges.tolist())).T)
-    paired, single = dimer_chances(torch.tensor(np.tile(weights, 2)), ends, 7)
-    np.testing.assert_allclose(paired, np.tile(chances @ held, 2) / chances.sum(), atol=2e-3)
-    np.testing.assert_allclose(single, 1 - chances @ covered / chances.sum(), atol=2e-3)
+@pytest.mark.parametrize("seed", range(3))
+def test_the_fermions_signs_count_a_lattices_dimer_coverings_whatever_its_numbering(seed):
+    """By Kasteleyn's theorem: a 4×4 lattice has 36 of them, and a 6×6 lattice 6,728."""
+    for side, coverings in ((4, 36), (6, 6728)):
+        edges = np.random.default_rng(seed).permutation(side**2)[np.array(lattice_edges(side, side))]
+        signs = flux_signs(Geometry(sites=side**2, edges=edges.tolist()))
+        assert abs(np.linalg.det(signs)) == pytest.approx(coverings**2)

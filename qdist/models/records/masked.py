@@ -1,7 +1,6 @@
 """Masked diffusion: hide a random share of a shot's tokens, and learn to restore them. It draws in any order."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
@@ -20,7 +19,6 @@ from qdist.schema.space import RecordSpace
 from qdist.settings import Overrides, Settings
 
 _MOST_RESTORED = 64  # shots of a group; the rest train the pairs alone, which costs far less
-_LITTLE_DATA = 2e8  # shots times pairs of sites
 
 
 class Unmasking(Settings):
@@ -29,8 +27,6 @@ class Unmasking(Settings):
 
 
 class MaskedSettings(BlochSettings):
-    members: int = Field(1, ge=1, le=32)
-    """Networks that are trained apart. The model is their even mixture."""
     sampler: Unmasking = Unmasking()
 
 
@@ -42,96 +38,71 @@ class MaskedDiffusion(RecordModel):
     def __init__(self, space: RecordSpace, settings: MaskedSettings) -> None:
         super().__init__(space, settings)
         self.network = BlochNetwork(space, settings)
-        self.others = nn.ModuleList(BlochNetwork(space, settings) for _ in range(settings.members - 1))
         self.augment = SpinRotations(space)
-
-    @property
-    def networks(self) -> list[Any]:
-        return [self.network, *self.others]
 
     @classmethod
     def defaults(cls, space: RecordSpace, shots: int, given: Overrides) -> Overrides:
-        """Few states leave much open about the couplings' effect, and each member fills that in its own way."""
-        encoder = encoder_defaults(space)
-        is_open = encoder.get("dimers") and shots * space.sites**2 <= _LITTLE_DATA
-        return {"encoder": encoder, "members": 3 if is_open else 1}
+        return {"encoder": encoder_defaults(space)}
 
     @classmethod
     def training_defaults(cls, space: RecordSpace, settings: MaskedSettings, shots: int) -> Overrides:
         training = dict(bloch_training(space, shots))
-        if settings.encoder.dimers and shots * space.sites**2 > _LITTLE_DATA:
-            # The encoder is most of a step, so each pass through it should serve many shots.
+        if settings.encoder.species:  # the encoder is most of a step, so each pass through it should serve many shots
             steps = int(np.clip(2.8 * shots**0.5, 400, 2400))
             training |= {"steps": steps, "validate_every": steps // 8, "group": 256, "batch": 4 * training["batch"]}
         return training
 
     def prepare(self, conditions: np.ndarray, records: np.ndarray) -> None:
-        for network in self.networks:
-            network.moments.prepare(conditions)
+        self.network.moments.prepare(conditions)
 
     def hidden_matrices(self) -> list[nn.Parameter]:
-        return [matrix for network in self.networks for matrix in network.hidden_matrices()]
+        return self.network.hidden_matrices()
 
     def loss(self, batch: Batch) -> Tensor:
-        return torch.stack([self._loss(network, batch) for network in self.networks]).mean(0)
+        context, records = self.network.encode(batch.conditions, batch.noise), self.augment(batch)
+        shots, some = records.shape[1], min(records.shape[1], _MOST_RESTORED)
+        losses, hidden = self._restore(records[:, :some], batch.noise.spread(some), batch, context)
+        restoring = F.pad((losses * hidden).mean(-1), (0, shots - some)) * shots / some
+        return 2 * restoring + self.network.pair_loss(context, records)
 
     def negative_log_likelihood_bound(self, batch: Batch) -> Tensor:
-        """The mean over members and over random orders of the sites, which bounds that of their mixture."""
-        return torch.stack([self._bound(network, batch) for network in self.networks]).mean(0)
-
-    def sample(self, conditions: Tensor, shots: int, generator: torch.Generator) -> Tensor:
-        records = torch.empty(shots, self.space.sites, dtype=torch.long, device=conditions.device)
-        member = torch.randint(self.settings.members, [shots], generator=generator, device=conditions.device)
-        for number, network in enumerate(self.networks):
-            records[member == number] = self._sample(network, conditions, int((member == number).sum()), generator)
-        return records
-
-    def read_out(self, conditions: Tensor, properties: Properties) -> dict[str, np.ndarray]:
-        states = [ConditionalState(network, conditions, self.space) for network in self.networks]
-        return properties.of_states(states, self.space)
-
-    def _loss(self, network: BlochNetwork, batch: Batch) -> Tensor:
-        context, records = network.encode(batch.conditions, batch.noise), self.augment(batch)
-        shots, some = records.shape[1], min(records.shape[1], _MOST_RESTORED)
-        losses, hidden = self._restore(network, records[:, :some], batch.noise.spread(some), batch, context)
-        restoring = F.pad((losses * hidden).mean(-1), (0, shots - some)) * shots / some
-        return 2 * restoring + network.pair_loss(context, records)
-
-    def _bound(self, network: BlochNetwork, batch: Batch) -> Tensor:
-        context, shots, strata = network.encode(batch.conditions), batch.records.shape[1], 8
+        """The mean over random orders of the sites, which bounds that of their mixture."""
+        context, shots, strata = self.network.encode(batch.conditions), batch.records.shape[1], 8
         known = (batch.records != MISSING).sum(-1)
         total = torch.zeros_like(known, dtype=torch.float32)
         for stratum in range(strata):
-            share = (stratum + batch.noise.uniform(shots)) / strata
-            losses, hidden = self._restore(network, batch.records, share, batch, context)
+            losses, hidden = self._restore(
+                batch.records, (stratum + batch.noise.uniform(shots)) / strata, batch, context
+            )
             total += (losses * hidden).sum(-1) / hidden.sum(-1).clamp(min=1) * known
         return total / strata
 
-    def _sample(self, network: BlochNetwork, conditions: Tensor, shots: int, generator: torch.Generator) -> Tensor:
+    def sample(self, conditions: Tensor, shots: int, generator: torch.Generator) -> Tensor:
         space, device = self.space, conditions.device
-        context = network.encode(conditions[None])
+        context = self.network.encode(conditions[None])
         squares = context.moments.covariance.detach().square()
         strength = F.adaptive_avg_pool2d(squares, space.sites)[0].cpu().numpy()
         turns = [torch.tensor(turn, device=device) for turn in independent_sets(strength, self.settings.sampler.steps)]
         records = torch.empty(shots, space.sites, dtype=torch.long, device=device)
-        for some in records.split(shots_at_once(space.sites, device)) if shots else ():
+        for some in records.split(shots_at_once(space.sites, device)):
             likelihoods = conditions.new_ones(1, space.sites, space.tokens, len(some))
             for turn in torch.randperm(len(turns), generator=generator, device=device).tolist():
                 sites = turns[turn]
-                priors = network(likelihoods, context, sites)[0].mT
+                priors = self.network(likelihoods, context, sites)[0].mT
                 drawn = draw_categorical(priors, torch.rand(priors.shape[:2], generator=generator, device=device))
                 likelihoods[0, sites], some[:, sites] = F.one_hot(drawn, space.tokens).mT.float(), drawn.T
         return records
 
-    def _restore(
-        self, network: BlochNetwork, records: Tensor, share: Tensor, batch: Batch, context: Context
-    ) -> tuple[Tensor, Tensor]:
+    def read_out(self, conditions: Tensor, properties: Properties) -> dict[str, np.ndarray]:
+        return properties.of_states([ConditionalState(self.network, conditions, self.space)], self.space)
+
+    def _restore(self, records: Tensor, share: Tensor, batch: Batch, context: Context) -> tuple[Tensor, Tensor]:
         """Show a `share` (G, S) of each shot's tokens. Each site's loss, and whether it was hidden (G, S, L)."""
         present, tokens = records != MISSING, records.clamp(max=self.space.tokens - 1)
         place = (batch.noise.uniform(*records.shape[1:]) + ~present).argsort(-1).argsort(-1)
         shown = place < (share * present.sum(-1)).floor()[..., None]
         likelihoods = (F.one_hot(tokens, self.space.tokens).bool() | ~shown[..., None]).float()
-        priors = network(likelihoods.permute(0, 2, 3, 1).contiguous(), context)
+        priors = self.network(likelihoods.permute(0, 2, 3, 1).contiguous(), context)
         own = priors.gather(2, tokens.mT[:, :, None])[:, :, 0] / priors.sum(2)
         return -own.clamp(min=1e-12).log().mT, present & ~shown
 

@@ -26,8 +26,8 @@ class EncoderSettings(Settings):
     depth: int = Field(3, ge=0, le=16)
     channels: int = Field(24, ge=2, le=512, multiple_of=2)
     """Features of a pair of sites."""
-    dimers: int = Field(0, ge=0, le=512)
-    """Channels of belief propagation for matchings, which then read the conditions on a graph that is no chain."""
+    species: int = Field(0, ge=0, le=64)
+    """Of free particles, whose propagators on a graph that is no chain add to the features of a pair."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class MomentNetwork(nn.Module):
         local = any(condition.sites for condition in geometry.conditions)
         by_site = not (local and "relabelling" in space.symmetries)
         sizes = space, settings.width, settings.depth, settings.channels, by_site
-        self.encoder = ChainPairs(*sizes) if geometry.is_chain else GraphPairs(*sizes, settings.dimers)
+        self.encoder = ChainPairs(*sizes) if geometry.is_chain else GraphPairs(*sizes, settings.species)
         self.to_bloch = None if self.isotropic else nn.Parameter(torch.zeros(settings.width, 3))
         self.to_covariance = nn.Parameter(0.02 * torch.randn(1 if self.isotropic else 9, settings.channels))
         # A shot's estimate of each site's Bloch vector, and how much it tells of each component: 1 on average.

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from qdist.models.records.bloch.dimers import DimerEncoder
+from qdist.models.records.bloch.propagators import Propagators
 from qdist.models.records.chain_network import ChainNetwork, mirror
 from qdist.models.records.conditioning import GraphEncoder, mlp
 from qdist.schema.space import RecordSpace
@@ -55,9 +55,9 @@ class GraphPairs(nn.Module):
     distance: Tensor
     valid: Tensor
 
-    def __init__(self, space: RecordSpace, width: int, depth: int, channels: int, by_site: bool, dimers: int) -> None:
+    def __init__(self, space: RecordSpace, width: int, depth: int, channels: int, by_site: bool, species: int) -> None:
         super().__init__()
-        self.graph = DimerEncoder(space, width, dimers) if dimers else GraphEncoder(space, width, depth)
+        self.graph = GraphEncoder(space, width, depth)
         self.features = self.graph.features
         self.register_buffer("distance", torch.from_numpy(space.geometry.distances()), persistent=False)
         self.positions = nn.Parameter(0.3 * torch.randn(space.sites, width)) if by_site else 0
@@ -66,18 +66,21 @@ class GraphPairs(nn.Module):
         self.by_site = nn.Linear(width, channels)
         self.by_edge = nn.Linear(width, (depth + 1) * channels)
         self.rounds = nn.ModuleList(mlp(3 * channels, channels, channels) for _ in range(depth))
+        self.propagators = Propagators(self.features, width, species, channels) if species else None
 
     def forward(self, conditions: Tensor, stretch: Tensor | float) -> tuple[Tensor, Tensor]:
         sites, edges = self.graph(conditions)
         sites = F.rms_norm(sites, sites.shape[-1:]) + self.positions
         groups, length, _ = sites.shape
-        on_edges = self.by_edge(F.rms_norm(edges, edges.shape[-1:]))
+        on_edges = self.by_edge(edges := F.rms_norm(edges, edges.shape[-1:]))
         dense = on_edges.new_zeros(groups, length, length, on_edges.shape[-1])
         dense[:, self.graph.ends[0], self.graph.ends[1]] = on_edges
         direct, *links = dense.chunk(len(self.rounds) + 1, -1)
         own = self.by_site(sites)
         far = torch.where(self.distance > _FAR, _FAR + self.distance % 2, self.distance)
         pairs = 0.5 * self.by_distance(far) + direct + own[:, :, None] * own[:, None]
+        if self.propagators:
+            pairs = pairs + self.propagators(self.features(conditions)[1], edges)
         for link, update in zip(links, self.rounds, strict=True):
             heard = torch.einsum("gikc,gkjc->gijc", link, pairs)
             pairs = pairs + update(torch.cat([pairs, heard, heard.transpose(1, 2)], -1))

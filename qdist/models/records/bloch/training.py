@@ -7,9 +7,11 @@ from qdist.settings import Overrides
 
 
 def encoder_defaults(space: RecordSpace) -> Overrides:
-    """On a lattice a deep and narrow network generalises best."""
+    """On a lattice a deep and narrow network generalises best. Propagators spare it some of that depth."""
+    if space.geometry.is_chain:
+        return {}
     has_couplings = any(len(condition.sites) == 2 for condition in space.geometry.conditions)
-    return {} if space.geometry.is_chain else {"width": 16, "depth": 6, "channels": 16, "dimers": 16 * has_couplings}
+    return {"width": 16, "channels": 16} | ({"depth": 4, "species": 3} if has_couplings else {"depth": 6})
 
 
 def bloch_training(space: RecordSpace, shots: int) -> Overrides:
