@@ -73,7 +73,7 @@ def _draw_row(figure: FigureBase, fields: Sequence[Field]) -> None:
         cells = _draw_map(axis, field, scale)
         axis.set_xlabel(labels[0])
     axes[0].set_ylabel(labels[1])
-    bar = figure.colorbar(cells, ax=axes, shrink=0.85, pad=0.02)
+    bar = figure.colorbar(cells, cax=axes[-1].inset_axes((1.05, 0, 0.05, 1)))
     bar.ax.set_title(first.name, fontsize=9)
     if isinstance(scale, LogNorm):
         bar.ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
