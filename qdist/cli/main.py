@@ -32,7 +32,7 @@ def main(arguments: Sequence[str] | None = None, complete: Complete | None = Non
         # The libraries' many objects live to the end, and searching them for cycles slows both start and exit.
         gc.set_threshold(50_000)
         # Triton, which comes with torch's CUDA build, would list its frozen objects as leaks.
-        atexit.register(lambda: "triton" in sys.modules or gc.freeze())
+        atexit.register(lambda: None if "triton" in sys.modules else gc.freeze())
     # Being told to stop cleans up as Ctrl-C does.
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
