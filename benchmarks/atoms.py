@@ -1,6 +1,6 @@
 """Hundreds of atoms, and random couplings on lattices, all with the default settings.
 
-    python -m benchmarks.atoms sweeps FOLDER RATE | growth | scar FILE | lattices ROWS COLUMNS COUNT
+    python -m benchmarks.atoms sweeps FOLDER RATE | convolution FOLDER RATE | growth | scar FILE | lattices ROWS COLUMNS COUNT
 
 FOLDER has Ebadi et al.'s 16×16 atoms as rate21.npz, rate30.npz, …; the model predicts RATE from the others. FILE is
 Bloqade's quantum scar, whose every other time is predicted. `lattices` times training on shots that mean nothing.
@@ -23,28 +23,30 @@ from qdist.schema.space import RecordSpace
 from qdist.training.batches import Groups
 
 
-def sweeps(folder, rate):
+def trained_without(folder, rate, model=None):
+    """The run, the shots of that rate, and the figures of the training."""
     tested, layout = Path(folder, f"rate{rate}.npz"), {"povm": "Z", "settings": {"one": -1, "geometry": "16x16"}}
     train = qdist.import_data(sorted(set(Path(folder).glob("rate*.npz")) - {tested}), **layout)
-    test, signs = qdist.import_data(tested, **layout), (-1) ** np.indices((16, 16)).sum(0).ravel() / 256
-    squares = ((1 - 2.0 * np.load(tested)["records"]) @ signs) ** 2
+    (seconds, run), test = timed(qdist.train, train, model=model), qdist.import_data(tested, **layout)
+    memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    return run, test, {"train, s": seconds, "GB": memory, "nats": f"{qdist.score(run, test)['nll'].mean():.2f}"}
 
-    def trained(model):
-        seconds, run = timed(qdist.train, train, model=model)
-        memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-        return run, [run.config.model_name, seconds, memory, f"{qdist.score(run, test)['nll'].mean():.2f}"]
 
-    run, cells = trained(None)
-    predicting, found = timed(run.predict, test.conditions)
+def sweeps(folder, rate):
+    run, test, figures = trained_without(folder, rate)
+    signs = (-1) ** np.indices((16, 16)).sum(0).ravel() / 256
+    squares = ((1 - 2.0 * np.load(Path(folder, f"rate{rate}.npz"))["records"]) @ signs) ** 2
+    figures["predict, s"], found = timed(run.predict, test.conditions)
     errors = found["two_site"].reshape(-1, 256, 256) @ signs @ signs - squares.mean(1)
-    drawing = timed(run.sample, test.conditions, shots=5000)[0]
-    cells += [
-        rms(errors / squares.std(1) * squares.shape[1] ** 0.5),
-        predicting,
-        f"{5000 * len(squares) / drawing:,.0f}",
-    ]
-    header = ["model", "train, s", "GB", "nats", "RMS z of m²", "predict, s", "samples a second"]
-    print_table(header, [cells, trained("benchmarks.masked_convolution:MaskedConvolution")[1]])
+    figures["RMS z of m²"] = rms(errors / squares.std(1) * squares.shape[1] ** 0.5)
+    seconds = timed(run.sample, test.conditions, shots=6000, workers=2)[0]
+    figures["samples a second"] = f"{6000 * len(squares) / seconds:,.0f}"
+    print_table(list(figures), [list(figures.values())])
+
+
+def convolution(folder, rate):
+    figures = trained_without(folder, rate, "benchmarks.masked_convolution:MaskedConvolution")[2]
+    print_table(list(figures), [list(figures.values())])
 
 
 def growth():
@@ -94,4 +96,4 @@ def lattices(rows, columns, count):
 
 if __name__ == "__main__":
     tune_own_process()
-    {job.__name__: job for job in (sweeps, growth, scar, lattices)}[sys.argv[1]](*sys.argv[2:])
+    {job.__name__: job for job in (sweeps, convolution, growth, scar, lattices)}[sys.argv[1]](*sys.argv[2:])
