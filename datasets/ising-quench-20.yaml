@@ -6,3 +6,5 @@ initial: "0"
 times: "0:1:11"
 test_times: [0.25, 0.55, 0.85]
 shots: 2000
+model_name: born
+train: {steps: 160}
