@@ -1,4 +1,4 @@
-"""python -m benchmarks.speed [spins shadows maps networks commands scaling]
+"""python -m benchmarks.speed [spins evolution shadows maps networks commands scaling]
 
 Each part runs in a process of its own, on inputs that nothing was tuned to. Leave the machine idle meanwhile.
 """
@@ -13,7 +13,7 @@ from pathlib import Path
 from benchmarks.harness import ONE_THREAD, print_row
 from qdist.environment import tune_own_process
 
-PARTS = ("spins", "shadows", "maps", "networks", "commands", "scaling")
+PARTS = ("spins", "evolution", "shadows", "maps", "networks", "commands", "scaling")
 HEADER = ("work", "Python, s", "command, s", "script, s", "GB", "beside", "its s", "ratio")
 
 
