@@ -1,6 +1,7 @@
 """Hundreds of atoms, and random couplings on lattices, all with the default settings.
 
-    python -m benchmarks.atoms sweeps FOLDER RATE | convolution FOLDER RATE | growth | scar FILE | lattices ROWS COLUMNS COUNT
+    python -m benchmarks.atoms sweeps FOLDER RATE | convolution FOLDER RATE | growth | scar FILE
+    python -m benchmarks.atoms lattices ROWS COLUMNS COUNT
 
 FOLDER has Ebadi et al.'s 16×16 atoms as rate21.npz, rate30.npz, …; the model predicts RATE from the others. FILE is
 Bloqade's quantum scar, whose every other time is predicted. `lattices` times training on shots that mean nothing.
