@@ -53,7 +53,7 @@ def test_what_else_a_page_names_exists(page):
         assert os.access(ROOT / script, os.X_OK)
     for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text):
         assert (linked := page.parent / (target or page.name)).exists()
-        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in linked.read_text().lower()
+        assert not anchor or f"# {anchor.replace('-', ' ')}\n" in linked.read_text().lower().replace("`", "")
 
 
 @pytest.mark.parametrize("module", ["qdist.schema.pauli", "qdist.schema.polynomial", "qdist.spins.ground_state"])
