@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
+from qdist.properties.displacements import points_of
 from qdist.schema.geometry import Geometry
 
 _GRID_STEPS, _RADIAL_STEPS = 2, 4
@@ -29,12 +30,12 @@ class Windows:
 
     @classmethod
     def of(cls, geometry: Geometry, size: int) -> "Windows":
-        sites, points = geometry.sites, geometry.coordinates()
+        sites, points = geometry.sites, points_of(geometry)
         order = _order(geometry, points)
         hops = geometry.distances()[np.ix_(order, order)]
         apart = np.abs(np.subtract.outer(range(sites), range(sites))) / sites + hops
         if points is not None:
-            points = points[order] / _spacing(points)
+            points = points[order]
             apart = np.linalg.norm(points[:, None] - points, axis=-1).round(3)
         apart = np.where(np.tri(sites, k=-1, dtype=bool), np.where(hops == 1, np.minimum(apart, 1), apart), np.inf)
         turns = np.arange(sites)[:, None]
@@ -55,14 +56,8 @@ def _order(geometry: Geometry, points: np.ndarray | None) -> np.ndarray:
     """Row by row, or else in a front that crosses the graph: the drawn sites then screen those behind them."""
     if points is None:
         return reverse_cuthill_mckee(csr_array(geometry.adjacency()), symmetric_mode=True).astype(int)
-    across, along = points.T / _spacing(points)
+    across, along = points.T
     return np.lexsort([across, np.rint(_GRID_STEPS * (along - along.min()))])
-
-
-def _spacing(points: np.ndarray) -> float:
-    """The median distance to the nearest other site."""
-    distances = np.sort(np.linalg.norm(points[:, None] - points, axis=-1), 1)
-    return float(np.median(distances[:, 1])) if len(points) > 1 else 1.0
 
 
 def _hats(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
