@@ -4,7 +4,6 @@ python -m benchmarks.costs
 """
 
 import tempfile
-from itertools import islice
 from pathlib import Path
 
 import torch
@@ -14,7 +13,6 @@ import qdist
 from benchmarks.harness import print_table, random_chains, timed
 from qdist.environment import tune_own_process
 from qdist.shadows.estimator import ShadowEstimator
-from qdist.training.batches import global_batches
 from qdist.training.feeds import RecordFeed
 from qdist.training.holdout import Holdout
 
@@ -25,7 +23,7 @@ def costs(folder):
     training, model = run.config.train, run.load_model().train()
     feed = RecordFeed(dataset, holdout := Holdout.of(dataset, training), training)
     with FlopCounterMode(display=False) as step:
-        model.loss(feed.batch(next(feed.batches(0)), torch.device("cpu"))[0]).sum().backward()
+        model.loss(feed.batch(next(feed.batches(0)).parts[0], torch.device("cpu"))[0]).sum().backward()
     yield "MFLOP to train on a shot", step.get_total_flops() / training.batch / 1e6
     with FlopCounterMode(display=False) as draw, torch.no_grad():
         model.eval().sample(torch.tensor(dataset.conditions[0]).float(), 512, torch.Generator())
@@ -34,8 +32,8 @@ def costs(folder):
     tally = ShadowEstimator(dataset.space).tally(next(dataset.blocks())[1])
     yield "MB of a tally of all pairs", tally.tables[0].nbytes / 1e6
     yield "ms to add a tally", 1e3 * min(timed(tally.__add__, tally)[0] for _ in range(20))
-    batches = islice(global_batches(dataset, holdout, training.model_copy(update={"batch": 32_768})), 100)
-    seconds, shots = timed(sum, (int(groups.shots.sum()) for groups in batches))
+    shares = RecordFeed(dataset, holdout, training.model_copy(update={"batch": 32_768, "steps": 100})).batches(0)
+    seconds, shots = timed(sum, (share.shots for share in shares))
     yield "million shots a second that a rank reads and shuffles", shots / seconds / 1e6
 
 

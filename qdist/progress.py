@@ -1,6 +1,7 @@
 """Progress bars, for a terminal and for a notebook."""
 
 import sys
+import threading
 from collections.abc import Iterable
 from importlib.util import find_spec
 from typing import Any
@@ -8,9 +9,14 @@ from typing import Any
 from tqdm import tqdm
 
 
+class _Bar(tqdm):
+    # tqdm's own lock is a semaphore of the system, with a process that reports it as leaked when a rank is stopped.
+    _lock = threading.RLock()
+
+
 def progress(items: Iterable[Any] | None, title: str, unit: str, *, delay: float = 3, **options: Any) -> Any:
     """A tqdm bar, which shows once the work has taken `delay` seconds."""
-    bar: Any = tqdm
+    bar: Any = _Bar
     kernel = sys.modules.get("ipykernel.kernelapp")
     if kernel and kernel.IPKernelApp.initialized():  # a notebook shows stderr as an error, and keeps every finished bar
         options = {"leave": False, "file": sys.stdout} | options
@@ -23,4 +29,4 @@ def progress(items: Iterable[Any] | None, title: str, unit: str, *, delay: float
 
 def say(line: str) -> None:
     """Above any bar."""
-    tqdm.write(line, sys.stderr)
+    _Bar.write(line, sys.stderr)

@@ -20,6 +20,7 @@ STAMP = "job.json"
 """Says which job owns a folder."""
 LEASE_SECONDS = 20.0
 _SCHEMES = ("s3", "gs", "gcs", "az", "abfs")
+_OVER_SSH = " With a hostfile, AWS_* variables reach the ranks only through a file .deepspeed_env."
 
 
 class Busy(QdistError):
@@ -52,7 +53,7 @@ def locate(source: Any) -> Path:
     except Exception as error:  # each store's library has errors of its own
         raise QdistError(
             f"cannot reach {source} ({first_line(error)}); check the bucket and the credentials, and that its fsspec "
-            "package, such as s3fs, is installed."
+            f"package, such as s3fs, is installed.{_OVER_SSH if {'SSH_CLIENT', 'RANK'} <= set(os.environ) else ''}"
         ) from error
     return path
 

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from qdist.models.records.base import RecordModel
+from qdist.models.records.rnn import Rnn
 from qdist.mps.state import Mps
 from qdist.properties.states import Depolarised
 from qdist.schema.geometry import Condition, Geometry
@@ -55,10 +56,10 @@ class Witness(Independent):
 
 
 class Slow(Tilted):
-    """Takes its time over each state, so that a fault can strike in the middle of a job."""
+    """While the file ~/slow exists it takes its time over each state, so that a fault can strike in mid-job."""
 
     def hamiltonian(self, conditions):
-        time.sleep(0.15)
+        time.sleep(0.5 * (Path.home() / "slow").exists())
         return super().hamiltonian(conditions)
 
 
@@ -68,3 +69,14 @@ class Blind(Independent):
     def read_out(self, conditions, properties):
         mixed = Mps.of_vectors(np.eye(2**self.space.sites)[:1])
         return properties.of_states([Depolarised(mixed, kept) for kept in (0, 1e-4)], self.space)
+
+
+class Dawdling(Rnn):
+    """While the file `steps` exists, it takes its time over each step, and rank 0 adds a byte to that file."""
+
+    def loss(self, batch):
+        if self.training and Path("steps").exists():
+            time.sleep(0.25)
+            with Path("steps").open("ab") as steps:
+                steps.write(b"." * (os.environ["RANK"] == "0"))
+        return super().loss(batch)

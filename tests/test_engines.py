@@ -4,10 +4,8 @@ import inspect
 import subprocess
 import sys
 
-import torch
-
 from qdist.training.engine import _import_deepspeed
-from qdist.training.ranks import World
+from qdist.training.world import World
 
 
 def test_ray_has_the_switches_that_keep_a_cluster_private():
@@ -23,7 +21,7 @@ def test_ray_has_the_switches_that_keep_a_cluster_private():
 
 
 def test_deepspeed_has_what_a_second_run_and_a_resumed_one_need():
-    deepspeed = _import_deepspeed(World(0, 1, torch.device("cpu")))
+    deepspeed = _import_deepspeed(World())
     from deepspeed.runtime.zero.stage_1_and_2 import DeepSpeedZeroOptimizer
 
     # qdist sets these, so only DeepSpeed's own source shows that it still reads them.

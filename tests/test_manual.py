@@ -38,7 +38,7 @@ def test_a_pages_examples_run_in_order(page, pool, own_modules, tmp_path, monkey
                 words = shlex.split(line.removeprefix("$ qdist "))
                 assert main(words + ["--workers", "1"] * (words[0] in ("generate", "sample", "run"))) == 0, line
         else:
-            assert (language, page.name) == ("sh", "cluster.md")  # stack/test_launch.py runs it
+            assert (language, page.name) == ("sh", "cluster.md")  # stack/test_hosts.py runs it
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -25,7 +25,7 @@ def bare_step(run, dataset):
         MuonAdamW(list(model.parameters()), model.hidden_matrices(), training),
     )
     clock = []
-    for batch, _ in [feed.batch(groups, torch.device("cpu")) for groups in islice(feed.batches(0), STEPS)]:
+    for batch, _ in [feed.batch(share.parts[0], torch.device("cpu")) for share in islice(feed.batches(0), STEPS)]:
         optimizer.zero_grad()
         model.loss(batch).mean().backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), training.clip)

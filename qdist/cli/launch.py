@@ -18,14 +18,20 @@ def _generate(flags: dict[str, Any]) -> dict[str, Any]:
 
 
 def _train(flags: dict[str, Any]) -> dict[str, Any]:
-    dataset = Path(flags.get("dataset", _HOME / "quickstart" / "dataset"))
-    return {"dataset": dataset, "out": dataset.parent / "run"} | flags
+    dataset = flags.get("dataset", _HOME / "quickstart" / "dataset")
+    return {"dataset": dataset, "out": _beside(dataset, "run")} | flags
 
 
 def _sample(flags: dict[str, Any]) -> dict[str, Any]:
-    run = Path(flags.get("run", _HOME / "quickstart" / "run"))
-    quickstart = {} if "run" in flags else {"conditions": run.parent / "dataset" / "conditions.npy"}
-    return {"run": run, "shots": 1000, "out": run.parent / "samples", **quickstart} | flags
+    run = flags.get("run", _HOME / "quickstart" / "run")
+    quickstart = {} if "run" in flags else {"conditions": _beside(run, "dataset/conditions.npy")}
+    return {"run": run, "shots": 1000, "out": _beside(run, "samples"), **quickstart} | flags
+
+
+def _beside(folder: str | Path, name: str) -> str:
+    """As text, since a Path would make s3:/ of a URL."""
+    parent, slash, _ = str(folder).rstrip("/").rpartition("/")
+    return f"{parent}{slash}{name}"
 
 
 def launch(command: str) -> int:

@@ -95,7 +95,7 @@ def _sorted_out(words: list[str], takes_value: dict[str, bool]) -> tuple[list[st
 
 def _speaks() -> bool:
     """Under a launcher only the first rank does."""
-    return "LOCAL_RANK" not in os.environ or os.environ.get("RANK", "0") == "0"
+    return "WORLD_SIZE" not in os.environ or os.environ.get("RANK", "0") == "0"
 
 
 def _fail(message: str, status: int) -> int:

@@ -6,7 +6,7 @@ from operator import add
 
 import numpy as np
 
-from qdist.inference.drawing import cut_into_blocks, work_on_blocks
+from qdist.inference.drawing import cut_into_stretches, records_in, work_on_blocks
 from qdist.inference.loaded import ModelShots
 from qdist.inference.prediction import Predictor
 from qdist.progress import progress
@@ -22,7 +22,7 @@ def compare_sequence_models(predictors: Mapping[str, Predictor], dataset: Record
         return reduce(add, (LetterCounts.of(records, dataset.space.tokens) for _, records in dataset.blocks(split)))
 
     states, tested = list(dataset.manifest.splits["test"]), dataset.shots("test").sum()
-    data, blocks = counts_of("test"), cut_into_blocks([[samples]] * len(states))
+    data, blocks = counts_of("test"), cut_into_stretches([[samples]] * len(states))
     drawn = {}
     for name, predictor in predictors.items():
         loaded = predictor.loaded
@@ -50,5 +50,7 @@ def compare_sequence_models(predictors: Mapping[str, Predictor], dataset: Record
     )
 
 
-def _counts(source: ModelShots, block: Block) -> LetterCounts:
-    return LetterCounts.of(source.shots(block.condition, block.start, block.shots)[0], source.loaded.space.tokens)
+def _counts(source: ModelShots, stretch: Block) -> LetterCounts:
+    return reduce(
+        add, (LetterCounts.of(records, source.loaded.space.tokens) for _, records in records_in(source, stretch))
+    )

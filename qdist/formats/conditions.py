@@ -15,6 +15,7 @@ from qdist.formats.rows import Rows, has_columns
 from qdist.formats.tables import has_header, read_whole_table
 from qdist.schema.conditions import ConditionTable, Names
 from qdist.schema.geometry import Condition, Geometry
+from qdist.storage import locate
 
 Conditions = str | os.PathLike[str] | ArrayLike | Mapping[str, ArrayLike]
 """An array (N, p), or a NumPy file of one; or columns by name: a text table, a mapping or a pandas table."""
@@ -40,6 +41,7 @@ def as_given(
     elif (path := Path(given).expanduser()).suffix.lower() not in (".npy", ".npz"):
         return read_whole_table(path, needed if not or_else_any or has_header(path, needed) else ())
     else:
+        path = locate(given) if "://" in str(given) else path  # a dataset's own conditions.npy may lie in a bucket
         names = read_arrays(path, names_only=True)
         wanted = {name for name in names if name.lower() in ("", "conditions", "condition_names")}
         if not wanted:  # np.savez(path, h=…, J=…)

@@ -1,10 +1,11 @@
 """Drawing a trained model's samples, and streaming them into the estimator."""
 
 from collections import defaultdict
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
-from functools import partial
-from itertools import pairwise
+from functools import partial, reduce
+from itertools import pairwise, starmap
+from operator import add
 
 import numpy as np
 
@@ -22,6 +23,8 @@ _SMALL_JOB_TOKENS = 2_000_000
 _KEPT_TOKENS = 1 << 26
 """A condition's first samples, up to this size, are kept for what an estimator cannot get from their tally."""
 _REMEMBERED_TOKENS = 1 << 28
+_STRETCHES, _LONGEST_STRETCH = 128, 64
+"""A job is cut into about so many stretches, of at most so many blocks."""
 
 
 def sampled_estimates(
@@ -35,14 +38,21 @@ def sampled_estimates(
     total = sum(row[-1] for row in sizes)
     if total > MAX_SHOTS:
         raise QdistError(f"{total:,} samples is past the limit of {MAX_SHOTS:,}; ask for fewer.")
-    blocks = cut_into_blocks(sizes)
+    counts = [row[-1] for row in sizes]
+    results: Generator[tuple[Tally, np.ndarray] | Estimates, None, None]
     if _has_room(source.loaded, total):
-        tallies = _tallies_of_remembered(source, [row[-1] for row in sizes], blocks, estimator, workers)
+        blocks = cut_into_blocks(sizes)
+        results = _tallies_of_remembered(source, counts, blocks, estimator, workers)
     else:
-        tallies = _counted(work_on_blocks(source, partial(_tally, estimator), blocks, workers), blocks)
+        blocks = cut_into_stretches(sizes)
+        results = _counted(work_on_blocks(source, partial(_tally, estimator, counts), blocks, workers), blocks)
     found: list[list[Estimates]] = [[] for _ in sizes]
-    with closing(tallies):
-        for block, (tally, records) in zip(blocks, tallies, strict=True):
+    with closing(results):
+        for block, result in zip(blocks, results, strict=True):
+            if not isinstance(result, tuple):
+                found[block.condition].append(result)
+                continue
+            tally, records = result
             if block.start == 0:
                 running, kept = tally, [records]
             else:
@@ -53,12 +63,26 @@ def sampled_estimates(
     return found
 
 
-def cut_into_blocks(sizes: Sequence[Sequence[int]]) -> list[Block]:
+def cut_into_blocks(sizes: Sequence[Sequence[int]], longest: int = BLOCK_SHOTS) -> list[Block]:
     return [
         Block(condition=condition, start=start, shots=stop - start)
         for condition, row in enumerate(sizes)
-        for start, stop in pairwise(sorted({*range(0, row[-1], BLOCK_SHOTS), *row}))
+        for start, stop in pairwise(sorted({*range(0, row[-1], longest), *row}))
     ]
+
+
+def cut_into_stretches(sizes: Sequence[Sequence[int]]) -> list[Block]:
+    """Runs of blocks whose results a worker adds up, so that few travel. They do not depend on the workers."""
+    blocks = sum(row[-1] for row in sizes) / BLOCK_SHOTS
+    return cut_into_blocks(sizes, BLOCK_SHOTS * int(np.clip(np.ceil(blocks / _STRETCHES), 1, _LONGEST_STRETCH)))
+
+
+def records_in(source: ModelShots, stretch: Block) -> Iterator[tuple[int, np.ndarray]]:
+    """Each of its blocks' first number, and records."""
+    end = stretch.start + stretch.shots
+    inner = range(stretch.start // BLOCK_SHOTS * BLOCK_SHOTS + BLOCK_SHOTS, end, BLOCK_SHOTS)
+    for start, stop in pairwise([stretch.start, *inner, end]):
+        yield start, source.shots(stretch.condition, start, stop - start)[0]
 
 
 def work_on_blocks[T](
@@ -105,8 +129,18 @@ def _records(source: ModelShots, block: Block) -> np.ndarray:
     return source.shots(block.condition, block.start, block.shots)[0]
 
 
-def _tally(estimator: ShadowEstimator, source: ModelShots, block: Block) -> tuple[Tally, np.ndarray]:
-    """With the block's records, if they are to be kept."""
-    records = _records(source, block)
-    is_kept = estimator.needs_shots and block.start * records.shape[1] < _KEPT_TOKENS
-    return estimator.tally(records), records if is_kept else records[:0].copy()
+def _tally(
+    estimator: ShadowEstimator, counts: list[int], source: ModelShots, stretch: Block
+) -> tuple[Tally, np.ndarray] | Estimates:
+    """With the records that are to be kept; or, of all `counts` of a condition's samples, the estimates."""
+    kept: list[np.ndarray] = []
+
+    def tally(start: int, records: np.ndarray) -> Tally:
+        is_kept = estimator.needs_shots and start * records.shape[1] < _KEPT_TOKENS
+        kept.append(records if is_kept else records[:0].copy())
+        return estimator.tally(records)
+
+    total = reduce(add, starmap(tally, records_in(source, stretch)))
+    if stretch.shots == counts[stretch.condition]:
+        return estimator.finish(total, [np.concatenate(kept)])
+    return total, np.concatenate(kept)

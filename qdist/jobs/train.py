@@ -6,15 +6,17 @@ from contextlib import ExitStack, suppress
 from qdist.errors import QdistError
 from qdist.inference.audit import Audit
 from qdist.inference.loaded import LoadedModel
-from qdist.outputs import PathLike
+from qdist.outputs import OutputFolder, PathLike
 from qdist.settings import Overrides
 from qdist.shards.dataset import Dataset, RecordDataset
 from qdist.stored import Home
 from qdist.training.fitting import fit, keep_shots, keeps_shots
 from qdist.training.planning import begun, check_ranks, is_finished, model_in, output_folder, planned, require_trainable
-from qdist.training.ranks import join_world, launched_ranks, start_ranks
-from qdist.training.runs import SHOTS, RecordRun, StoredRun
+from qdist.training.ranks import join_world, launched_ranks, require_shared, start_ranks
+from qdist.training.readers import Readers
+from qdist.training.runs import SHOTS, RecordRun, RunConfig, StoredRun
 from qdist.training.trials import best_of
+from qdist.training.world import World
 
 
 def train(
@@ -26,9 +28,35 @@ def train(
     settings: Overrides | None = None,
 ) -> StoredRun:
     """Under a launcher such as `deepspeed` every rank makes this call; otherwise it starts `ranks` itself."""
-    if out is None and (launched_ranks() or 1) > 1:
+    is_launched = (launched_ranks() or 1) > 1
+    if out is None and is_launched:
         raise QdistError("a launcher's ranks must share one folder; give out=.")
-    data, home = Dataset.open(dataset), Home(out, "run")
+    with ExitStack() as held:
+        world = held.enter_context(join_world()) if is_launched else World()
+        data, home = world.each_does(lambda: (Dataset.open(dataset), Home(out, "run")))
+        readers = Readers(data, world)
+        config, folder = readers.leader_does(lambda: _work_left(readers.dataset, home, model, ranks, settings))
+        if config is None:
+            return world.each_does(lambda: StoredRun.open(home.path)).at(home)
+        world.leader_does(lambda: held.enter_context(folder.claimed()))
+        require_shared(home.path, world)
+        if is_launched:
+            fit(config, readers, home.path)
+        elif (ranks or 1) > 1:
+            job = {"config": config.model_dump(mode="json"), "dataset": str(data.path), "out": str(home.path)}
+            start_ranks(ranks or 1, json.dumps(job))
+        else:
+            fit(config, Readers(data, held.enter_context(join_world())), home.path)
+    if world.leads and keeps_shots(data):
+        with suppress(Exception):  # a model need not read out all pairs, and `predict` says so if they are asked for
+            Audit(LoadedModel(RecordRun.open(home.path))).store()
+    return StoredRun.open(home.path).at(home)
+
+
+def _work_left(
+    data: Dataset, home: Home, model: str | None, ranks: int | None, settings: Overrides | None
+) -> tuple[RunConfig | None, OutputFolder]:
+    """What to train, unless the run is finished, and where."""
     if model is None and model_in(home.path) == "born":  # it goes on, whatever the default is for a new folder
         model = "born"
     configs = begun(planned(data, model, settings), home.path)
@@ -38,22 +66,8 @@ def train(
         if not launched_ranks() and keeps_shots(data) and not (folder.path / SHOTS).exists():
             with folder.claimed() as path:  # an earlier version's run gains them
                 keep_shots(data, path)
-        return StoredRun.open(folder.path).at(home)
+        return None, folder
     require_trainable(config, data)
     if len(configs) > 1:
         folder = output_folder(config := best_of(configs, RecordDataset.open(data)), home.path)
-
-    leads = True
-    if (ranks or 1) > 1 and not launched_ranks():
-        with folder.claimed() as path:
-            job = {"config": config.model_dump(mode="json"), "dataset": str(data.path), "out": str(path)}
-            start_ranks(ranks or 1, json.dumps(job))
-    else:
-        with join_world() as world, ExitStack() as claim:
-            world.leader_does(lambda: claim.enter_context(folder.claimed()))
-            fit(config, data, folder.path, world)
-            leads = world.leads
-    if leads and keeps_shots(data):
-        with suppress(Exception):  # a model need not read out all pairs, and `predict` says so if they are asked for
-            Audit(LoadedModel(RecordRun.open(folder.path))).store()
-    return StoredRun.open(folder.path).at(home)
+    return config, folder

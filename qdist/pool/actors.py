@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 from qdist.environment import stall_seconds, tune_own_process
 from qdist.errors import QdistError
 from qdist.pool.cluster import cluster
-from qdist.pool.nodes import Needs, capacity, check_nodes
+from qdist.pool.nodes import Needs, capacity, check_nodes, seconds_without_workers
 from qdist.progress import say
 
 _AHEAD = 4
@@ -144,7 +144,7 @@ class _Pool:
                     f"{worker.name} has been on one item for {now - worker.began:.0f} s; if it is merely slow, "
                     "raise QDIST_STALL_SECONDS."
                 )
-        if now - self.manned > max(60, 2.5 * self.patience):
+        if now - self.manned > seconds_without_workers():
             raise QdistError(
                 f"the Ray cluster had no free CPU for {now - self.manned:.0f} s; wait for its other jobs, or add nodes."
             )

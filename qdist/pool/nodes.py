@@ -12,6 +12,7 @@ from qdist.environment import stall_seconds
 from qdist.errors import QdistError, first_line
 from qdist.files import PARTIAL
 from qdist.pool.cluster import is_private
+from qdist.progress import say
 
 
 @dataclass(frozen=True)
@@ -29,14 +30,35 @@ def capacity(workers: int | None, uses_gpus: bool = True) -> tuple[int, float]:
     """How many workers, and each one's share of a GPU."""
     import ray
 
+    if not ray.cluster_resources().get("CPU"):
+        _wait_for_a_node()
     resources = ray.cluster_resources()
-    gpus, cpus = int(resources.get("GPU", 0)) if uses_gpus else 0, int(resources.get("CPU", 0))
-    if cpus < (workers or 1):
-        raise QdistError(
-            f"the Ray cluster has {cpus} CPUs, too few for {workers or 1} workers; add nodes, or ask for fewer."
-        )
+    gpus, cpus = int(resources.get("GPU", 0)) if uses_gpus else 0, max(1, int(resources.get("CPU", 0)))
+    if workers and cpus < workers:
+        if is_private():
+            raise QdistError(f"the Ray cluster has {cpus} CPUs, too few for {workers} workers; ask for fewer.")
+        say(f"the Ray cluster has CPUs for {cpus} of {workers} workers; the others start if it grows")
     count = workers or min(gpus, cpus) or cpus
     return count, 1 / -(-count // gpus) if gpus else 0
+
+
+def seconds_without_workers() -> float:
+    """How long a job waits for its first CPU."""
+    return max(60, 2.5 * stall_seconds())
+
+
+def _wait_for_a_node() -> None:
+    """An autoscaler adds one only when there is work that waits for it."""
+    import ray
+
+    say("the Ray cluster has no CPUs yet; waiting for a node")
+    call = ray.remote(num_cpus=1)(lambda: None).remote()
+    if not ray.wait([call], timeout=seconds_without_workers())[0]:
+        ray.cancel(call)
+        raise QdistError(
+            f"no node joined the Ray cluster in {seconds_without_workers():.0f} s; start one or, if an autoscaler is "
+            "merely slow, raise QDIST_STALL_SECONDS."
+        )
 
 
 def check_nodes(needs: Needs, work: Any) -> None:

@@ -43,9 +43,9 @@ def search(
         devices, share = capacity(workers and workers * ranks)
         if share and ranks > 1:  # trials may share a GPU, but NCCL's ranks may not
             devices, share = min(devices, int(cluster_resources()["GPU"])), 1
-        if devices < ranks:
+        if (present := min(devices, int(cluster_resources()["CPU"]))) < ranks:
             raise QdistError(
-                f"the Ray cluster has {devices} devices, too few for ranks={ranks}; add nodes, or lower it."
+                f"the Ray cluster has {present} devices, too few for ranks={ranks}; add nodes, or lower it."
             )
         check_nodes(needs, objective)
         space = {name: _domain(p, sweep.method) for name, p in parameters.items() if p.kind != "constant"}

@@ -5,7 +5,7 @@ import io
 import tarfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -50,6 +50,8 @@ class Dataset(Stored, ABC):
     manifest: Manifest
     conditions: np.ndarray
     """(N, p)"""
+    source: Callable[[Shard], bytes] | None = field(default=None, kw_only=True)
+    """Gives the shards in place of the folder, and has checked them."""
     otherwise: ClassVar[str] = ""
     """What to say of a dataset of the other kind."""
 
@@ -91,10 +93,24 @@ class Dataset(Stored, ABC):
 
     def check(self, split: Split | None = None, *, labels: bool = False) -> None:
         """Refuse a dataset with a missing or changed file, before any work is spent on it."""
+        if self.source:
+            return
         faults = [fault for shard in self.shards(split) if (fault := damage(self.path, shard, labels=labels))]
         if faults:
             more = f" (and {len(faults) - 1} more)" if len(faults) > 1 else ""
             raise QdistError(f"{faults[0]}{more}; {REMEDY}.")
+
+    def content(self, shard: Shard) -> bytes:
+        """Empty if its file is missing."""
+        if self.source:
+            return self.source(shard)
+        path = self.path / shard.name
+        return path.read_bytes() if path.is_file() else b""
+
+    def require_whole(self, shard: Shard, content: bytes) -> None:
+        if hashlib.sha256(content).hexdigest() != shard.sha256:
+            path = self.path / shard.name
+            raise QdistError(f"{_fault(path, shard.sha256) or f'{path} was not read whole'}; {REMEDY}.")
 
     @abstractmethod
     def verify_shard(self, shard: Shard) -> None:
@@ -124,10 +140,8 @@ class Dataset(Stored, ABC):
         return f"<pre>{escape(str(self))}</pre>{self.to_pandas().to_html(max_rows=10, max_cols=10)}"
 
     def _read(self, shard: Shard, layout: Callable[[Block], Layout]) -> Iterator[tuple[Block, dict[str, np.ndarray]]]:
-        path = self.path / shard.name
-        content = path.read_bytes() if path.is_file() else b""
-        if hashlib.sha256(content).hexdigest() != shard.sha256:
-            raise QdistError(f"{_fault(path, shard.sha256)}; {REMEDY}.")
+        path, content = self.path / shard.name, self.content(shard)
+        self.require_whole(shard, content)
         try:
             for block, (key, files) in zip(shard.blocks, samples_in(content), strict=True):
                 expected = layout(block)

@@ -14,6 +14,7 @@ from typing import Any
 from qdist.environment import environment, process_kept
 from qdist.errors import QdistError, first_line
 from qdist.files import write_file
+from qdist.progress import say
 from qdist.storage import is_remote, remove_folder
 
 _SERVER = "https://api.wandb.ai"
@@ -138,6 +139,9 @@ def _tracked(folder: Path, name: str, job: str, config: Mapping[str, Any]) -> It
 
         # A run that the user opened keeps the client's service process; otherwise it ends with ours.
         ours = wandb.run is None
+        if "resume" in _mode():
+            server, project = os.environ.get("WANDB_BASE_URL", _SERVER), os.environ["WANDB_PROJECT"]
+            say(f"this run goes to the W&B project {project} at {server}; WANDB_MODE=offline keeps it here")
         try:
             run = wandb.init(dir=folder, job_type=job, config=dict(config), id=name, reinit="create_new", **_mode())
         except Exception as error:

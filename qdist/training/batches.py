@@ -1,15 +1,16 @@
 """Streaming shards into batches.
 
-The order of the shots follows from the seed alone. Every rank walks it and takes its share of each batch, so
-the ranks never wait on uneven shards, any number of them sees the same batches, and a run resumes at any step.
+The order of the shots follows from the seed alone: any number of ranks sees the same batches, and a run resumes at
+any step. Shards are shuffled together in windows. Each rank shuffles one of the next windows and deals its batches
+out to all, so that no rank's work grows with their number.
 """
 
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
-from itertools import count, groupby
-from typing import Any
+from functools import partial
+from itertools import batched, count, groupby
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -21,10 +22,12 @@ from qdist.seeds import Stream, stream
 from qdist.shards.dataset import RecordDataset
 from qdist.shards.manifest import Shard
 from qdist.training.holdout import Holdout
+from qdist.training.readers import Readers
 from qdist.training.settings import Training
+from qdist.training.world import World
 
 WINDOW_BYTES = 32 << 20
-"""Shards are read and shuffled together up to this size."""
+"""Shards are read and shuffled together up to this size, or that of one batch."""
 
 
 @dataclass(frozen=True)
@@ -91,20 +94,66 @@ class Groups:
         return torch.cat(found)
 
 
-def global_batches(
-    dataset: RecordDataset, holdout: Holdout, training: Training, first_step: int = 0, window_bytes: int = WINDOW_BYTES
-) -> Iterator[Groups]:
-    """The batch of every step from `first_step` on. An epoch holds each training shot exactly once."""
+class Share(NamedTuple):
+    """One rank's groups of a batch."""
 
-    @lru_cache(maxsize=1)  # a dataset that fits one window is read once
-    def load(window: tuple[int, ...]) -> list[tuple[int, np.ndarray]]:
-        blocks = (pair for number in window for pair in dataset.read(shards[number]))
-        parts = [(block.condition, holdout.split(block, records)[0]) for block, records in blocks]
-        return list(_mixed(parts, training.seed))
+    parts: list[Groups]
+    """`train.accumulate` of them."""
+    shots: int
+    """Of the whole batch."""
 
-    shards = dataset.shards("train")
+    @classmethod
+    def of(cls, batch: Groups, rank: int, ranks: int, parts: int) -> "Share":
+        return cls([batch.share(part, parts).share(rank, ranks) for part in range(parts)], int(batch.shots.sum()))
+
+
+@dataclass(frozen=True)
+class Window:
+    """Some shards that are shuffled together in one epoch."""
+
+    shards: tuple[Shard, ...]
+    epoch: int
+    number: int
+    starts: range
+    """Where the batches that are still to be taken start among its groups."""
+
+    def batches(self, blocks: Iterable[tuple[int, np.ndarray]], training: Training) -> Iterator[Groups]:
+        rng = stream(training.seed, Stream.SHUFFLE, self.epoch, self.number)
+        cut = Groups.cut(blocks, training.group, rng, shuffle=True)
+        shuffled = rng.permutation(len(cut))
+        return (cut[shuffled[start : start + training.groups]] for start in self.starts)
+
+
+def record_shares(
+    readers: Readers[RecordDataset], holdout: Holdout, training: Training, first_step: int = 0
+) -> Iterator[Share]:
+    """This rank's, for every step from `first_step` on. An epoch holds each training shot exactly once."""
+    world, shards = readers.world, readers.dataset.shards("train")
     groups = [sum(-((holdout.held(b) - b.shots) // training.group) for b in shard.blocks) for shard in shards]
-    return shuffled_batches(shards, groups, window_bytes // dataset.space.sites, load, training, first_step)
+    capacity = max(WINDOW_BYTES // readers.dataset.space.sites, training.batch)
+    loaded, blocks = tuple[Shard, ...](), list[tuple[int, np.ndarray]]()
+    for turn in batched(windows(shards, groups, capacity, training, first_step), world.size):
+        own = turn[world.rank] if world.rank < len(turn) else None
+        fresh = own.shards if own and own.shards != loaded else ()  # a dataset that fits one window is read once
+        read = world.each_does(partial(_training_blocks, readers.holding(fresh), fresh, holdout))
+        if fresh:
+            loaded, blocks = fresh, list(_mixed(read, training.seed))
+        for shares in world.exchanged(_dealt(own.batches(blocks, training) if own else (), world, training)):
+            yield from shares
+
+
+def _training_blocks(dataset: RecordDataset, shards: Sequence[Shard], holdout: Holdout) -> list[tuple[int, np.ndarray]]:
+    blocks = (pair for shard in shards for pair in dataset.read(shard))
+    return [(block.condition, holdout.split(block, records)[0]) for block, records in blocks]
+
+
+def _dealt(batches: Iterable[Groups], world: World, training: Training) -> list[list[Share]]:
+    """Each rank's shares."""
+    hands: list[list[Share]] = [[] for _ in range(world.size)]
+    for batch in batches:
+        for rank, hand in enumerate(hands):
+            hand.append(Share.of(batch, rank, world.size, training.accumulate))
+    return hands
 
 
 def _mixed(blocks: list[tuple[int, np.ndarray]], seed: int) -> Iterator[tuple[int, np.ndarray]]:
@@ -117,30 +166,23 @@ def _mixed(blocks: list[tuple[int, np.ndarray]], seed: int) -> Iterator[tuple[in
         yield from ((condition, part) for part in parts)
 
 
-def shuffled_batches(
-    shards: Sequence[Shard],
-    groups: Sequence[int],
-    capacity: int,
-    load: Callable[[tuple[int, ...]], list[tuple[int, np.ndarray]]],
-    training: Training,
-    first_step: int,
-) -> Iterator[Groups]:
-    """The shards give so many `groups` each. `load` reads some, of up to `capacity` shots, for `Groups.cut`."""
-    skip = first_step
+def windows(
+    shards: Sequence[Shard], groups: Sequence[int], capacity: int, training: Training, first_step: int
+) -> Iterator[Window]:
+    """Of up to `capacity` shots, for the steps that are left. The shards give so many `groups` each."""
+    passed = 0
     for epoch in count():
         order = stream(training.seed, Stream.SHUFFLE, epoch).permutation(np.flatnonzero(groups))
-        for number, window in enumerate(_windows(shards, order.tolist(), capacity)):
-            starts = range(0, sum(groups[shard] for shard in window), training.groups)
-            if skip < len(starts):
-                rng = stream(training.seed, Stream.SHUFFLE, epoch, number)
-                cut = Groups.cut(load(window), training.group, rng, shuffle=True)
-                shuffled = rng.permutation(len(cut))
-                for start in starts[skip:]:
-                    yield cut[shuffled[start : start + training.groups]]
-            skip = max(0, skip - len(starts))
+        for number, chosen in enumerate(_packed(shards, order.tolist(), capacity)):
+            starts = range(0, sum(groups[shard] for shard in chosen), training.groups)
+            if left := starts[max(0, first_step - passed) : training.steps - passed]:
+                yield Window(tuple(shards[shard] for shard in chosen), epoch, number, left)
+            passed += len(starts)
+            if passed >= training.steps:
+                return
 
 
-def _windows(shards: Sequence[Shard], order: list[int], capacity: int) -> Iterator[tuple[int, ...]]:
+def _packed(shards: Sequence[Shard], order: list[int], capacity: int) -> Iterator[tuple[int, ...]]:
     window: list[int] = []
     shots = 0
     for number in order:

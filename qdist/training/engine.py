@@ -15,8 +15,8 @@ from qdist.errors import QdistError, first_line
 from qdist.models.base import Model
 from qdist.settings import merge
 from qdist.training.optimizer import MuonAdamW
-from qdist.training.ranks import World
 from qdist.training.settings import Training
+from qdist.training.world import World
 
 Moments = dict[int, dict[str, Tensor]]
 """The optimizer's state for each parameter, numbered through its groups."""

@@ -15,8 +15,9 @@ from qdist.models.capabilities import FitsShots
 from qdist.models.records.base import Batch, ModelOfRecords
 from qdist.seeds import Stream, stream
 from qdist.shards.dataset import RecordDataset
-from qdist.training.batches import Groups, global_batches
+from qdist.training.batches import Groups, Share, record_shares
 from qdist.training.holdout import Holdout
+from qdist.training.readers import Readers
 from qdist.training.seen import Seen
 from qdist.training.settings import Training
 
@@ -25,6 +26,8 @@ _MOST_TOKENS_FITTED = 1 << 23
 
 
 class Feed(Protocol):
+    """Every rank makes it, and calls `prepare` and `batches`. Rank 0 alone calls `fit` and `save`."""
+
     validation: Groups
 
     def prepare(self, model: Any) -> None:
@@ -33,7 +36,7 @@ class Feed(Protocol):
     def fit(self, model: Any) -> tuple[float, float]:
         """Fit a model that takes no gradient steps. Gives its loss, and its loss on what is held out."""
 
-    def batches(self, first_step: int) -> Iterator[Groups]: ...
+    def batches(self, first_step: int) -> Iterator[Share]: ...
 
     def batch(self, groups: Groups, device: torch.device) -> tuple[Any, Tensor]:
         """The model's input, and which of its examples count (G, S)."""
@@ -43,8 +46,12 @@ class Feed(Protocol):
 
 
 class RecordFeed:
-    def __init__(self, dataset: RecordDataset, holdout: Holdout, training: Training) -> None:
-        self.dataset, self.holdout, self.training, self.held = dataset, holdout, training, holdout.gather(dataset)
+    def __init__(
+        self, dataset: RecordDataset, holdout: Holdout, training: Training, readers: Readers | None = None
+    ) -> None:
+        self.dataset, self.holdout, self.training = dataset, holdout, training
+        self.readers = readers or Readers(dataset)
+        self.held = self.readers.leader_does(partial(holdout.gather, dataset))
         size = min(_VALIDATION_GROUP, max(map(len, self.held.values())))
         self.validation = Groups.cut(self.held.items(), size, stream(training.seed, Stream.NOISE))
         self.trained_on = sorted(set(dataset.manifest.splits["train"]) - holdout.conditions)
@@ -54,7 +61,8 @@ class RecordFeed:
     def prepare(self, model: ModelOfRecords) -> None:
         if self.lossy and not model.takes_missing:
             raise QdistError("the calibration shows lost qubits, which this model cannot train on; use --model born.")
-        model.prepare(self.dataset.conditions[self.trained_on], self.holdout.some_training_shots(self.dataset))
+        records = self.readers.leader_does(partial(self.holdout.some_training_shots, self.dataset))
+        model.prepare(self.dataset.conditions[self.trained_on], records)
 
     def fit(self, model: Any) -> tuple[float, float]:
         return self._fit_to_shots(model) if isinstance(model, FitsShots) else self._fit_to_moments(model)
@@ -89,8 +97,8 @@ class RecordFeed:
 
         return loss(self.trained_on[:64]), loss(list(self.held))
 
-    def batches(self, first_step: int) -> Iterator[Groups]:
-        return global_batches(self.dataset, self.holdout, self.training, first_step)
+    def batches(self, first_step: int) -> Iterator[Share]:
+        return record_shares(self.readers, self.holdout, self.training, first_step)
 
     def batch(self, groups: Groups, device: torch.device) -> tuple[Batch, Tensor]:
         if self.lossy:  # drawn anew in each epoch, so that in the end every token is learned from

@@ -2,6 +2,7 @@
 
 import json
 import time
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -16,22 +17,22 @@ from qdist.training.feeds import Feed, RecordFeed
 from qdist.training.holdout import Holdout
 from qdist.training.loop import Trainer
 from qdist.training.map_feed import MapFeed
-from qdist.training.ranks import World
+from qdist.training.readers import Readers
 from qdist.training.runs import METRICS, RUN, SHOTS, WEIGHTS, RunConfig, StoredRun, fold_path
 
 
-def fit(config: RunConfig, dataset: Dataset, out: Path, world: World) -> None:
+def fit(config: RunConfig, readers: Readers, out: Path) -> None:
     """Train from the checkpoints in `out`, if there are any, to `config.train.steps`, and finish the run."""
+    world = readers.world
     logged = config.model_dump(mode="json", include={"model_name", "model", "train", "dataset_sha256"})
-    with (
-        torch.random.fork_rng(devices=[]),
-        track(out, "train", logged | {"ranks": world.size}, enabled=world.leads) as tracker,
-    ):
+    with torch.random.fork_rng(devices=[]), ExitStack() as stack:
+        tracking = track(out, "train", logged | {"ranks": world.size}, enabled=world.leads)
+        tracker = world.each_does(lambda: stack.enter_context(tracking))
         for fold in range(config.train.folds):
             partial, folder = config.model_copy(update={"fold": fold}), fold_path(out, fold)
             if not ((folder / RUN).exists() and StoredRun.open(folder).config.is_like(partial)):
-                _fit_one(partial, dataset, folder, world, Tracker())
-        _fit_one(config, dataset, out, world, tracker)
+                _fit_one(partial, readers, folder, Tracker())
+        _fit_one(config, readers, out, tracker)
 
 
 def keeps_shots(dataset: Dataset) -> bool:
@@ -45,16 +46,16 @@ def keep_shots(dataset: Dataset, out: Path) -> None:
     KeptShots.of(RecordDataset.open(dataset), "train").save(out / SHOTS)
 
 
-def _fit_one(config: RunConfig, dataset: Dataset, out: Path, world: World, tracker: Tracker) -> None:
-    training = config.train
+def _fit_one(config: RunConfig, readers: Readers, out: Path, tracker: Tracker) -> None:
+    training, dataset, world = config.train, readers.dataset, readers.world
     torch.manual_seed(training.seed)
-    model: Any = config.make_model()
+    model: Any = world.each_does(config.make_model)
     feed: Feed
     if isinstance(dataset, MapDataset):
-        feed = MapFeed(dataset, Holdout.of_maps(dataset, training), training, model.steps_at_one_rate)
+        feed = MapFeed(dataset, Holdout.of_maps(dataset, training), training, model.steps_at_one_rate, readers)
     else:
         records = RecordDataset.open(dataset)
-        feed = RecordFeed(records, Holdout.of(records, training, config.fold), training)
+        feed = RecordFeed(records, Holdout.of(records, training, config.fold), training, readers)
 
     def finish(weights: dict[str, torch.Tensor], history: list[dict[str, Any]]) -> None:
         feed.save(out)
@@ -73,8 +74,8 @@ def _fit_one(config: RunConfig, dataset: Dataset, out: Path, world: World, track
 
     learns_by_gradient = isinstance(model, LearnsByGradient)
     if not learns_by_gradient:
-        return world.leader_does(fit_in_one_go)
+        return readers.leader_does(fit_in_one_go)
     feed.prepare(model)
     title = "train" if config.fold is None else f"fold {config.fold + 1} of {training.folds}"
     state = Trainer(model, feed, training, out, world).run(tracker, title)
-    world.leader_does(lambda: finish(state.best, state.history))
+    readers.leader_does(lambda: finish(state.best, state.history))

@@ -1,11 +1,7 @@
 """The training loop. It is the same for one rank or many, on CPUs or GPUs, and for every model."""
 
 import math
-import signal
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -18,16 +14,21 @@ from qdist.errors import QdistError
 from qdist.models.base import Model
 from qdist.progress import progress
 from qdist.tracking import Tracker
-from qdist.training.batches import Groups
+from qdist.training.batch_norm import SharedStatistics
+from qdist.training.batches import Share
 from qdist.training.checkpoints import TrainingState
 from qdist.training.engine import Engine
 from qdist.training.feeds import Feed
 from qdist.training.optimizer import learning_rate
-from qdist.training.ranks import World
 from qdist.training.runs import CHECKPOINT
 from qdist.training.settings import Training
+from qdist.training.stopping import stop_requests
+from qdist.training.world import World
 
-_AGREE_EVERY = 4  # steps at which several ranks ask each other whether to stop
+_AGREE_EVERY = 4
+"""Steps at which ranks on GPUs ask each other whether to stop, which makes the host wait. The others always ask."""
+Inputs = list[tuple[Any, torch.Tensor]]
+"""For each part of a share: the model's input, and which of its shots count."""
 
 
 class Trainer:
@@ -37,10 +38,11 @@ class Trainer:
         automatic = training.precision == "auto" and world.device.type == "cuda" and has_bfloat16(world.device)
         self.bfloat16 = automatic or training.precision == "bfloat16"
         self.state, moments = TrainingState(), None
-        if (out / CHECKPOINT).exists():
-            self.state, weights, average, moments = TrainingState.load(out)
+        if world.leader_does((out / CHECKPOINT).exists):
+            self.state, weights, average, moments = world.each_does(lambda: TrainingState.load(out))
             model.load_state_dict(weights)
             self.average.load_state_dict(average)
+        self.statistics = SharedStatistics(model, world)
         self.engine = Engine(model, training, world)
         self.weights, self.averaged = tuple(model.parameters()), tuple(self.average.parameters())
         if moments:
@@ -54,13 +56,13 @@ class Trainer:
         shots, waited, clock = state.pending[1], 0.0, time.perf_counter()
         batches, silent = self.feed.batches(state.step), dict[str, Any]() if world.leads else {"disable": True}
         bar = progress(None, title, "step", total=training.steps, initial=state.step, mininterval=1, **silent, delay=0)
-        with bar, without_tf32(), _stop_requests() as requests:
+        with bar, without_tf32(), stop_requests() as requests:
             for step in range(state.step + 1, training.steps + 1):
                 waited -= time.perf_counter()
-                parts = self._load(groups := next(batches))
+                inputs = self._load(share := next(batches))
                 waited += time.perf_counter()
-                loss += self._step(step, groups, parts)
-                shots, state.step = shots + int(groups.shots.sum()), step
+                loss += self._step(step, share, inputs)
+                shots, state.step = shots + share.shots, step
                 bar.update()
                 validates = step % training.validate_every == 0 or step == training.steps
                 if validates or step % training.log_every == 0:
@@ -82,7 +84,7 @@ class Trainer:
                         {name: row[name] for name in ("loss", "validation_loss") if name in row}, refresh=False
                     )
                     loss, shots, waited, clock = torch.zeros_like(loss), 0, 0.0, time.perf_counter()
-                asks = world.size == 1 or step % _AGREE_EVERY == 0
+                asks = world.size == 1 or world.device.type == "cpu" or step % _AGREE_EVERY == 0
                 stops = asks and bool(
                     world.sum(torch.tensor(len(requests), device=world.device)) if world.size > 1 else requests
                 )
@@ -93,33 +95,31 @@ class Trainer:
                     raise KeyboardInterrupt
         return state
 
-    def _load(self, groups: Groups) -> list[tuple[int, Any, torch.Tensor]]:
-        """This rank's parts of a batch: each one's seed, the model's input, and which of its shots count."""
-        world, parts = self.world, self.world.size * self.training.accumulate
-        shares = (groups.share(part, parts) for part in range(world.rank, parts, world.size))
-        return [(int(share.seeds[0]), *self.feed.batch(share, world.device)) for share in shares]
+    def _load(self, share: Share) -> Inputs:
+        return [self.feed.batch(part, self.world.device) for part in share.parts]
 
-    def _step(self, step: int, groups: Groups, parts: list[tuple[int, Any, torch.Tensor]]) -> torch.Tensor:
+    def _step(self, step: int, share: Share, inputs: Inputs) -> torch.Tensor:
         """Returns the summed loss of this rank's shots."""
         self.engine.set_learning_rate(learning_rate(step - 1, self.training))
-        total = self._descend(groups, parts)
+        total = self._descend(share, inputs)
         with torch.no_grad(), self.engine.whole_weights():
             torch._foreach_lerp_(self.averaged, self.weights, 1 - min(self.training.average, step / (step + 9)))
         return total
 
-    def _descend(self, groups: Groups, parts: list[tuple[int, Any, torch.Tensor]]) -> torch.Tensor:
+    def _descend(self, share: Share, inputs: Inputs) -> torch.Tensor:
         world, total = self.world, torch.zeros((), device=self.world.device)
-        for seed, batch, real in parts:
-            torch.manual_seed(seed)  # for a model that draws from torch's own generator, as dropout does
+        for part, (batch, real) in zip(share.parts, inputs, strict=True):
+            torch.manual_seed(int(part.seeds[0]))  # for a model that draws from torch's own generator, as dropout does
+            self.statistics.counts = bool(part.shots.any())
             loss = (self.engine.loss(batch, self.bfloat16) * real).sum()
-            self.engine.descend(loss * (world.size * len(parts) / groups.shots.sum()))  # it averages over all parts
+            self.engine.descend(loss * (world.size * len(inputs) / share.shots))  # it averages over all parts
             total += loss.detach()
         return total
 
     def _idle_step(self) -> None:
-        groups = next(self.feed.batches(0))
+        share = next(self.feed.batches(0))
         self.engine.set_learning_rate(0)
-        self._descend(groups, self._load(groups))
+        self._descend(share, self._load(share))
         _copy_buffers(self.average, self.model)
 
     def _validate(self) -> dict[str, float]:
@@ -164,22 +164,3 @@ class Trainer:
 def _copy_buffers(source: Model, target: Model) -> None:
     for taken, put in zip(source.buffers(), target.buffers(), strict=True):
         put.copy_(taken)
-
-
-@contextmanager
-def _stop_requests() -> Iterator[list[int]]:
-    """SIGTERM and Ctrl-C are noted, so that the step can end and be saved. A second Ctrl-C does not wait."""
-    requests: list[int] = []
-
-    def note(number: int, _: Any) -> None:
-        if number == signal.SIGINT and number in requests:
-            raise KeyboardInterrupt
-        requests.append(number)
-
-    numbers = (signal.SIGTERM, signal.SIGINT) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, note) for number in numbers}
-    try:
-        yield requests
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

@@ -1,7 +1,7 @@
 """Fiducial pairs for the loop. A dataset holds each reference with its maps; both pairings are made here."""
 
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import permutations
 from pathlib import Path
 from typing import Any
@@ -16,9 +16,10 @@ from qdist.models.maps.base import Examples, Fiducials, MapModel, Pairs
 from qdist.schema.maps import Maps, pixel_noise
 from qdist.seeds import Stream, stream
 from qdist.shards.dataset import MapDataset
-from qdist.shards.manifest import Block
-from qdist.training.batches import Groups, shuffled_batches
+from qdist.shards.manifest import Block, Shard
+from qdist.training.batches import Groups, Share, windows
 from qdist.training.holdout import Holdout
+from qdist.training.readers import Readers
 from qdist.training.seen import SEEN
 from qdist.training.settings import Training
 from qdist.uncertainty.maps import Familiar
@@ -33,23 +34,23 @@ Arrays = dict[str, np.ndarray]
 class MapFeed:
     """An example is a row (block, rate, source, target). Those two count durations from 1, and 0 is the reference."""
 
-    def __init__(self, dataset: MapDataset, holdout: Holdout, training: Training, stepwise: bool) -> None:
+    def __init__(
+        self, dataset: MapDataset, holdout: Holdout, training: Training, stepwise: bool, readers: Readers | None = None
+    ) -> None:
+        self.readers = readers or Readers(dataset)
         self.dataset, self.holdout, self.training, self.stepwise = dataset, holdout, training, stepwise
         self.space, self.shards = dataset.space, dataset.shards("train")
         blocks = [block for shard in self.shards for block in shard.blocks]
         self.number = {block: number for number, block in enumerate(blocks)}
         held = [block for block in blocks if holdout.held(block)]
-        chosen = set(held[:: -(-len(held) // _HELD_BLOCKS)])
-        self.held: dict[int, Arrays] = {}
-        for shard in (shard for shard in self.shards if chosen & set(shard.blocks)):
-            self.held |= {self.number[block]: arrays for block, arrays in dataset.read_maps(shard) if block in chosen}
+        self.held = self.readers.leader_does(partial(self._read, set(held[:: -(-len(held) // _HELD_BLOCKS)])))
         self.loaded: dict[int, Arrays] = {}
         self.used = set(blocks)
         self.validation = self._validation()
 
     def prepare(self, model: MapModel) -> None:
         if model.needs_fresh_bath(self._fiducials([_pair(arrays, -1) for arrays in self.held.values()])):
-            times = {block: arrays["time"].min() for block, arrays in self._blocks()}
+            times = self.readers.leader_does(lambda: {block: arrays["time"].min() for block, arrays in self._blocks()})
             earliest = min(times[block] for block in times if self.number[block] in self.held)
             if any(time <= earliest and not self.holdout.held(block) for block, time in times.items()):
                 self.used = {block for block, time in times.items() if time <= earliest}
@@ -75,22 +76,29 @@ class MapFeed:
             start += block.shots
         return model.fit(*map(self._fiducials, sides))
 
-    def batches(self, first_step: int) -> Iterator[Groups]:
-        @lru_cache(maxsize=1)
-        def load(window: tuple[int, ...]) -> list[tuple[int, np.ndarray]]:
-            self.loaded, rows = {}, []
-            for block, arrays in (pair for number in window for pair in self.dataset.read_maps(self.shards[number])):
-                if not self.holdout.held(block):
-                    self.loaded[self.number[block]] = arrays
-                    rows.append(self._examples(block))
-            return [(0, np.concatenate(rows))]
-
+    def batches(self, first_step: int) -> Iterator[Share]:
+        """A map is in many examples, so it travels once: each rank gets the whole window from those that read it."""
         counts = [
             sum(len(self._examples(b)) for b in shard.blocks if not self.holdout.held(b)) for shard in self.shards
         ]
         capacity = _WINDOW_BYTES // int(4 * len(self.space.rates) * np.prod(self.space.grid.shape))
         training = self.training.model_copy(update={"group": 1})
-        return shuffled_batches(self.shards, counts, capacity, load, training, first_step)
+        world, loaded = self.readers.world, tuple[Shard, ...]()
+        for window in windows(self.shards, counts, capacity, training, first_step):
+            if window.shards != loaded:
+                loaded = window.shards
+                rows = world.each_does(partial(self._load, self.readers.holding(loaded), loaded))
+            for batch in window.batches([(0, rows)], training):
+                yield Share.of(batch, world.rank, world.size, training.accumulate)
+
+    def _load(self, dataset: MapDataset, shards: tuple[Shard, ...]) -> np.ndarray:
+        """Gives their examples."""
+        self.loaded, rows = {}, []
+        for block, arrays in (pair for shard in shards for pair in dataset.read_maps(shard)):
+            if not self.holdout.held(block):
+                self.loaded[self.number[block]] = arrays
+                rows.append(self._examples(block))
+        return np.concatenate(rows)
 
     def batch(self, groups: Groups, device: torch.device) -> tuple[Examples, Tensor]:
         noisy, targets, numbers = [], [], []
@@ -115,6 +123,12 @@ class MapFeed:
         familiar = Familiar.of(np.array(trained or held), held, self.space.grid, horizon)
         conditions = self.dataset.conditions[list(self.dataset.manifest.splits["train"])]
         write_arrays(out / SEEN, vars(familiar) | {"conditions": conditions})
+
+    def _read(self, blocks: set[Block]) -> dict[int, Arrays]:
+        shards = (shard for shard in self.shards if blocks & set(shard.blocks))
+        return {
+            self.number[b]: arrays for shard in shards for b, arrays in self.dataset.read_maps(shard) if b in blocks
+        }
 
     def _blocks(self) -> Iterator[tuple[Block, Arrays]]:
         return (pair for shard in self.shards for pair in self.dataset.read_maps(shard))

@@ -15,6 +15,7 @@ from qdist.shards.dataset import Dataset
 from qdist.storage import locate
 from qdist.training.fitting import fit
 from qdist.training.ranks import MEETING, STOP_SECONDS, join_world, tell
+from qdist.training.readers import Readers
 from qdist.training.runs import RunConfig
 
 
@@ -30,7 +31,8 @@ def _train(job: dict[str, Any]) -> None:
     try:
         threading.Thread(target=_interrupt_when_the_parent_lets_go, daemon=True).start()
         with join_world() as world:
-            fit(RunConfig.model_validate(job["config"]), Dataset.open(job["dataset"]), locate(job["out"]), world)
+            readers = Readers(Dataset.open(job["dataset"]), world)
+            fit(RunConfig.model_validate(job["config"]), readers, locate(job["out"]))
     finally:  # a rank that lost its peer is leaving just when it is told to
         signal.signal(signal.SIGTERM, lambda *_: None)
 

@@ -6,20 +6,23 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+import uuid
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
 
 import torch
 import torch.distributed as dist
 
 from qdist.devices import default_device
 from qdist.environment import environment, stall_seconds, usable_cores
-from qdist.errors import QdistError, file_fault, first_line
+from qdist.errors import QdistError, first_line
+from qdist.files import PARTIAL
+from qdist.progress import say
+from qdist.training.stopping import stopping_with_launcher
 from qdist.training.watchdog import watched
+from qdist.training.world import World
 
 MEETING = "QDIST_RANKS_FOLDER"
 """Set for the ranks that qdist starts: the folder where they meet."""
@@ -27,53 +30,49 @@ STOP_SECONDS = 25
 """For ranks to end their step and save it."""
 
 
-@dataclass(frozen=True)
-class World:
-    rank: int
-    size: int
-    device: torch.device
-
-    @property
-    def leads(self) -> bool:
-        return self.rank == 0
-
-    def sum(self, values: torch.Tensor) -> torch.Tensor:
-        if self.size > 1:
-            dist.all_reduce(values)
-        return values
-
-    def leader_does(self, action: Callable[[], Any]) -> None:
-        """Rank 0 acts, and its refusal is every rank's."""
-        refusal: list[QdistError | None] = [None]
-        try:
-            if self.leads:
-                action()
-        except (QdistError, OSError) as error:
-            refusal = [QdistError(file_fault(error)) if isinstance(error, OSError) else error]
-        if self.size > 1:
-            dist.broadcast_object_list(refusal)
-        if refusal[0]:
-            raise refusal[0]
-
-
 def tell(refusal: str) -> None:
     """To the process that started the ranks or, under a launcher, to the user. The first to speak is heard."""
     if MEETING not in os.environ:
-        print(f"qdist: error: {refusal}", file=sys.stderr)
+        say(f"qdist: error: {refusal}")
     elif not (path := Path(os.environ[MEETING], "refusal")).exists():
         path.write_text(refusal)
 
 
 def launched_ranks() -> int | None:
     """How many ranks a launcher started, if this process is one of them."""
-    return int(os.environ["WORLD_SIZE"]) if {"RANK", "LOCAL_RANK", "WORLD_SIZE"} <= set(os.environ) else None
+    if not {"RANK", "WORLD_SIZE"} <= set(os.environ):
+        return None
+    rank, size = os.environ["RANK"], os.environ["WORLD_SIZE"]
+    if not (rank.isdecimal() and size.isdecimal() and int(rank) < int(size)):
+        raise QdistError(f"RANK={rank} and WORLD_SIZE={size} do not fit; number the ranks from 0, or unset both.")
+    return int(size)
+
+
+def require_shared(folder: Path, world: World) -> None:
+    """Rank 0 holds it. Ranks that each had their own would resume from different steps."""
+    if world.size == 1:
+        return
+    # A new name, since a folder of the same name may lie on a host's own disk.
+    token = folder / world.announced(f"{uuid.uuid4().hex}{PARTIAL}")
+
+    def look() -> None:
+        if not token.exists():
+            raise QdistError(f"--out {folder} is not the folder that rank 0 sees; choose one that all hosts share.")
+
+    world.leader_does(lambda: token.write_bytes(b""))
+    try:
+        world.each_does(look)
+    finally:
+        if world.leads:
+            token.unlink(missing_ok=True)
 
 
 @contextmanager
 def join_world() -> Iterator[World]:
     """Open the process group. Only a launcher's several ranks meet over TCP; the others stay on loopback."""
-    size = launched_ranks() or 1
-    rank, local_rank = (int(os.environ[name]) if launched_ranks() else 0 for name in ("RANK", "LOCAL_RANK"))
+    size, gpus = launched_ranks() or 1, torch.cuda.device_count()
+    rank = int(os.environ["RANK"]) if size > 1 else 0
+    local_rank = int(os.environ.get("LOCAL_RANK", rank % max(1, gpus))) if launched_ranks() else 0
     variables = {"RANK": str(rank), "LOCAL_RANK": str(local_rank), "WORLD_SIZE": str(size)}
     store: dist.Store | None = None
     if size == 1 or MEETING in os.environ:
@@ -83,7 +82,8 @@ def join_world() -> Iterator[World]:
     if torch.cuda.is_available():
         torch.cuda.set_device(local_rank)
     device, threads, excepthook = default_device(), torch.get_num_threads(), sys.excepthook
-    with environment(variables), torch.random.fork_rng([device] if device.type == "cuda" else []):
+    generators = torch.random.fork_rng([device] if device.type == "cuda" else [])
+    with environment(variables), generators, stopping_with_launcher():
         if size > 1:
             torch.set_num_threads(min(threads, max(1, usable_cores() // int(os.environ.get("LOCAL_SIZE", 1)))))
         backend, longest = (

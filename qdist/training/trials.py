@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import islice
 
 import numpy as np
 import torch
@@ -19,7 +18,7 @@ _FEWEST_STEPS = 50
 
 
 def best_of(configs: Sequence[RunConfig], dataset: RecordDataset) -> RunConfig:
-    """The first, unless another clearly does better on held-out shots. Each rank finds the same, on its CPU."""
+    """The first, unless another clearly does better on held-out shots."""
     if len(configs) == 1 or configs[0].train.steps * _SHARE_OF_STEPS < _FEWEST_STEPS:
         return configs[0]
     with torch.random.fork_rng(devices=[]), torch.enable_grad():
@@ -32,14 +31,15 @@ def best_of(configs: Sequence[RunConfig], dataset: RecordDataset) -> RunConfig:
 
 def _held_out_losses(config: RunConfig, dataset: RecordDataset) -> np.ndarray:
     """Of two members, after a share of the steps."""
-    training = config.train.model_copy(update={"steps": int(config.train.steps * _SHARE_OF_STEPS)})
+    training = config.train.model_copy(update={"steps": int(config.train.steps * _SHARE_OF_STEPS), "accumulate": 1})
     torch.default_generator.manual_seed(training.seed)  # torch.manual_seed would reach the user's GPUs too
     model = config.make_model({"members": 2})
     feed = RecordFeed(dataset, Holdout.of(dataset, training, 0 if training.folds else None), training)
     feed.prepare(model)
     optimizer = MuonAdamW(list(model.parameters()), model.hidden_matrices(), training)
     load = partial(feed.batch, device=torch.device("cpu"))
-    for step, (batch, real) in enumerate(map(load, islice(feed.batches(0), training.steps))):
+    for step, share in enumerate(feed.batches(0)):
+        batch, real = load(share.parts[0])
         for group in optimizer.param_groups:
             group["lr"] = learning_rate(step, training)
         optimizer.zero_grad()

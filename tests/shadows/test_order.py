@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import qdist
-from qdist.training.batches import global_batches
+from qdist.training.batches import record_shares
 from qdist.training.holdout import MAX_SHOTS, Holdout
+from qdist.training.readers import Readers
 from qdist.training.seen import MAX_SETTINGS, Seen
 from qdist.training.settings import Training
 from tests.shadows.machine import ASKED, STATE, SUBSYSTEMS, chances_of, measure, truth
@@ -66,6 +67,6 @@ def test_a_run_keeps_a_fair_sample_of_sorted_shots_and_settings(imported):
 
 def test_each_batch_is_a_fair_sample_of_sorted_shots(imported):
     dataset = imported(records=np.repeat(np.uint8([[4], [5]]), 20_000, 0))
-    batches = global_batches(dataset, Holdout(frozenset(), 0.1, 0), Training(batch=512, group=64))
-    shares = [(next(batches).records == 5).mean() for _ in range(50)]
+    batches = record_shares(Readers(dataset), Holdout(frozenset(), 0.1, 0), Training(batch=512, group=64))
+    shares = [(next(batches).parts[0].records == 5).mean() for _ in range(50)]
     assert np.std(shares) == pytest.approx(0.5 / 512**0.5, rel=4 / 100**0.5)

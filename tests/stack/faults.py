@@ -1,200 +1,170 @@
-"""Kills, freezes and starves real jobs at random moments, and checks that repeating the command mends all.
+"""What can go wrong in the middle of a job on several hosts. Each fault strikes once the job has made progress."""
 
-python -m tests.stack.faults FOLDER KILLS
-
-It starts a Ray head, so run it where loopback is the only network, as test_faults.py does.
-"""
-
-import os
-import random
 import signal
-import subprocess
-import sys
 import time
-from collections import Counter
-from contextlib import suppress
-from pathlib import Path
 
-import psutil
-from ray.cluster_utils import Cluster
+from qdist.training.runs import CHECKPOINT, checkpoint_progress, read_tensors
+from tests.stack.hosts import ADDRESSES, until
 
-QDIST = [sys.executable, "-m", "qdist"]
+RAY_WORKER = "ray start --address node-1:6379 --num-cpus 1 --object-store-memory 100000000"
 
 
-class Job:
-    def __init__(self, log, *words, **variables):
-        self.log = log
-        with log.open("w") as output:
-            self.process = psutil.Popen(
-                [*QDIST, *map(str, words)], stdout=output, stderr=output, env=os.environ | variables
-            )
-
-    def runs(self):
-        return self.process.poll() is None
-
-    def after(self, sign, rng, most=0.8):
-        """Whether it still runs, a random while after the `sign` of progress."""
-        deadline = time.monotonic() + 200
-        while self.runs() and not sign():
-            assert time.monotonic() < deadline, self.said
-            time.sleep(0.02)
-        time.sleep(rng.uniform(0, most))
-        return self.runs()
-
-    def ends(self, *statuses):
-        assert self.process.wait(300) in statuses, self.said
-        assert "Traceback" not in self.said, self.said
-
-    @property
-    def said(self):
-        return self.log.read_text(errors="replace")
-
-
-def changes(measure):
+def progress(measure, rng, *jobs):
+    """Waits until it has changed, and a random while longer."""
     before = measure()
-    return lambda: measure() != before
+    until(lambda: measure() != before, *jobs)
+    time.sleep(rng.uniform(0, 0.5))
 
 
-def actors():
-    found = []
-    for process in psutil.Process().children(recursive=True):
-        with suppress(psutil.Error):
-            found += [process] if process.cmdline()[:1] == ["ray::_Actor.run"] else []
-    return found
+class Generation:
+    """A job whose driver is on node-1, and whose actors are on node-2 and node-3."""
+
+    def __init__(self, network, recipe, rng):
+        self.network, self.rng, self.out = network, rng, network.shared / "generated"
+        self.line = f"exec qdist generate {recipe} --out {self.out}"
+        self.slow = network.home / "slow"
+        self.slow.touch()
+        self._start()
+
+    def finish(self):
+        self.slow.unlink()
+        self.job.ends()
+
+    def _start(self):
+        self._join()
+        self.job = self.network["node-1"].start(self.line, RAY_ADDRESS="node-1:6379", QDIST_STALL_SECONDS="6")
+
+    def suffer(self, fault):
+        progress(lambda: len(list(self.out.glob("*.tar"))), self.rng, self.job)
+        getattr(self, fault)()
+
+    def cut_link(self):
+        self._busy_actor("node-3")
+        host = self.network["node-3"]
+        self._named("on node-3 has not answered", host.cut)
+        host.kill()
+
+    def dead_host(self):
+        self._busy_actor("node-3")
+        self._named("on node-3", self.network["node-3"].kill)
+
+    def dead_actor(self):
+        self._named("on node-2 died", self._busy_actor("node-2").kill)
+
+    def dead_driver(self):
+        self.job.process.kill()
+        self.job.entry.wait()
+        self._start()
+
+    def _join(self):
+        if not (host := self.network["node-3"]).processes("raylet"):
+            host.run(RAY_WORKER)
+
+    def _busy_actor(self, name):
+        self._join()
+        found = []
+        until(lambda: found.extend(self.network[name].processes("ray::_Actor.run")) or found, self.job)
+        return found[0]
+
+    def _named(self, words, strike):
+        before = self.job.said.count(words)
+        strike()
+        until(lambda: self.job.said.count(words) > before, self.job)
 
 
-def signalled(processes, number, rng):
-    with suppress(psutil.Error, IndexError):
-        (victim := rng.choice(processes)).send_signal(number)
-        return victim
-    return None
+def plain_ranks(network, *lines, **variables):
+    """A rank on node-1 and one on node-3, with no launcher."""
+    meeting = {"WORLD_SIZE": "2", "MASTER_ADDR": ADDRESSES["node-1"], "MASTER_PORT": "29400"} | variables
+    hosts = enumerate(zip(("node-1", "node-3"), lines, strict=True))
+    return [network[name].start(f"exec {line}", RANK=str(rank), **meeting) for rank, (name, line) in hosts]
 
 
-def shards(folder):
-    return {path.name: path.read_bytes() for path in [*folder.glob("*.tar"), folder / "manifest.json"]}
+class Training:
+    """One run on two ranks, which each fault starts in its own way and then stops."""
 
+    def __init__(self, network, words, rng):
+        self.network, self.rng, self.script = network, rng, f"launch/train.py {words}"
+        self.out, self.steps = network.shared / "out/quickstart/run", network.shared / "steps"
+        self.first = network["node-1"]
 
-def generation(folder, faults, rng, done):
-    """On two nodes. Returns the dataset."""
-    recipe = folder / "recipe.yaml"
-    recipe.write_text(
-        f"family: tests.own:Slow\nsites: 4\nshots: 100\nconditions: {{train: {24 + 28 * len(faults)}, test: 4}}"
-    )
-    cluster = Cluster(
-        initialize_head=True, head_node_args={"num_cpus": 1, "include_dashboard": False, "object_store_memory": 1 << 27}
-    )
-    node = cluster.add_node(num_cpus=1, object_store_memory=1 << 27)
-    out, log = folder / "dataset", folder / "log"
-    try:
+    def suffer(self, fault):
+        self.steps.write_bytes(b"")
+        getattr(self, fault)()
+        self.steps.unlink()
 
-        def start(target=out, workers=2):
-            return Job(
-                log,
-                "generate",
-                recipe,
-                "--workers",
-                workers,
-                "--out",
-                target,
-                RAY_ADDRESS=cluster.address,
-                QDIST_STALL_SECONDS="8",
-            )
+    def finish(self):
+        for job in plain_ranks(self.network, self.script, self.script):
+            job.ends()
 
-        job = start()
-        for fault in faults:
-            if not job.after(changes(lambda: len(list(out.glob("*.tar")))), rng):
-                break
-            if fault == "node":
-                cluster.remove_node(node, allow_graceful=False)
-                node = cluster.add_node(num_cpus=1, object_store_memory=1 << 27)
-            elif fault == "driver":
-                job.process.kill()
-                job.process.wait()
-                job = start()
-            elif not (victim := signalled(actors(), signal.SIGKILL if fault == "actor" else signal.SIGSTOP, rng)):
-                continue
-            elif fault == "frozen actor":
-                named = f"pid {victim.pid} on"
-                assert job.after(lambda job=job, named=named: named in job.said, rng, 0), job.said
-                signalled([victim], signal.SIGKILL, rng)
-            done[fault] += 1
-        job.ends(0)
-    finally:
-        cluster.shutdown()
-    Job(log, "generate", recipe, "--workers", 1, "--out", folder / "unbroken-dataset").ends(0)
-    assert shards(out) == shards(folder / "unbroken-dataset")
-    return out
+    def sigterm_to_deepspeed(self):
+        self._saves_at_sigterm(self.first.start(f"exec deepspeed --num_accelerators 2 {self.script}"))
 
+    def sigterm_to_deepspeed_over_ssh(self):
+        self._saves_at_sigterm(self.first.start(f"exec deepspeed --hostfile hostfile {self.script}"))
 
-def training(folder, dataset, faults, rng, done):
-    """On two ranks, with the run on a small disk of its own."""
-    settings = [
-        "model.width=16",
-        "train.batch=32",
-        "train.validate_every=20",
-        "train.folds=0",
-        f"train.steps={100 + 110 * len(faults)}",
-    ]
-    disk, log = folder / "disk", folder / "log"
-    disk.mkdir()
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=24m", "tmpfs", disk], check=True)
-    out = disk / "run"
+    def sigterm(self):
+        self._saves_at_sigterm(job := self._on_one_host())
+        job.ends(130)
 
-    def start(target=out, log=log):
-        return Job(
-            log, "train", dataset, "--model", "rnn", "--ranks", 2, "--out", target, *settings, QDIST_STALL_SECONDS="12"
-        )
+    def cut_link(self):
+        jobs = self._on_two_hosts()
+        self.network["node-3"].cut()
+        for job, other in zip(jobs, ("node-3", "node-1"), strict=True):
+            (line,) = job.ends(2).errors
+            assert f"on {other}) has not answered" in line
+        self.network["node-3"].mend()
 
-    def saved():
-        return (file := out / "checkpoint.safetensors").exists() and file.stat().st_mtime_ns
+    def dead_host(self):
+        job, _ = self._on_two_hosts()
+        self.network["node-3"].cut()  # as in a power cut, it says no goodbye
+        self.network["node-3"].kill()
+        (line,) = job.ends(2).errors
+        assert "on node-3) has not answered" in line
 
-    for fault in faults:
-        job = start()
-        # Until this job has ranks, a new checkpoint is that of a killed job's ranks, which save as they leave.
-        if not (job.after(job.process.children, rng, 0) and job.after(changes(saved), rng, 0.4)):
-            break
-        ranks = job.process.children()
-        if fault == "rank":
-            signalled(ranks, signal.SIGKILL, rng)
-        elif fault == "frozen rank":
-            victim = signalled(ranks, signal.SIGSTOP, rng)
-        elif fault == "full disk":
-            while job.runs():  # a checkpoint that replaces another frees its own room again
-                with suppress(OSError), (disk / "ballast").open("ab", buffering=0) as ballast:
-                    while True:
-                        ballast.write(bytes(4096))
-                time.sleep(0.01)
-        else:
-            job.process.send_signal(signal.SIGKILL if fault == "trainer" else signal.SIGTERM)
-        job.ends({"trainer": -signal.SIGKILL, "SIGTERM": 130}.get(fault, 2))
-        expected = {"rank": "ended with status -9", "full disk": "No space left"}.get(fault, "")
-        assert (f"pid {victim.pid} on" if fault == "frozen rank" else expected) in job.said, job.said
-        (disk / "ballast").unlink(missing_ok=True)
-        done[fault] += 1
-    last, unbroken = start(), folder / "unbroken-run"
-    last.ends(0)
-    start(unbroken).ends(0)
-    assert (out / "model.safetensors").read_bytes() == (unbroken / "model.safetensors").read_bytes()
+    def dead_rank(self):
+        job = self._training(self._on_one_host())
+        self.rng.choice(job.process.children()).kill()
+        assert "ended with status -9" in job.ends(2).said
 
+    def frozen_rank(self):
+        job = self._training(self._on_one_host())
+        self.rng.choice(job.process.children()).suspend()
+        assert "has not answered" in job.ends(2).said
 
-def main(folder, kills):
-    rng, done = random.Random(kills), Counter()
-    order = ["actor", "node", "driver", "rank", "actor", "trainer", "actor", "driver", "node", "actor"]
-    chosen = [order[number % len(order)] for number in range(kills)]
-    rng.shuffle(chosen)
-    more = kills >= len(order)
-    dataset = generation(
-        folder, [f for f in chosen if f not in ("rank", "trainer")] + ["frozen actor"] * more, rng, done
-    )
-    training(
-        folder,
-        dataset,
-        [f for f in chosen if f in ("rank", "trainer")] + ["full disk"] + ["frozen rank", "SIGTERM"] * more,
-        rng,
-        done,
-    )
-    print(f"survived: {dict(done)}")
+    def dead_trainer(self):
+        self._training(self._on_one_host()).process.kill()
+        until(lambda: not self.first.processes("qdist.training.rank"), seconds=60)
 
+    def full_disk(self):
+        self.first.run(f"mount -t tmpfs -o size=16m tmpfs /run/disk && cp -r {self.out} /run/disk/run")
+        job = self._training(self._on_one_host("--out /run/disk/run"))
+        while job.runs():  # a checkpoint that replaces another frees its own room again
+            self.first.run("cat /dev/zero >> /run/disk/ballast; sleep 0.2")
+        assert "No space left" in job.ends(2).said
+        self.first.run(f"cp /run/disk/run/{CHECKPOINT} {self.out} && umount --lazy /run/disk")
 
-if __name__ == "__main__":
-    main(Path(sys.argv[1]), int(sys.argv[2]))
+    def _on_one_host(self, more=""):
+        return self.first.start(f"exec {self.script} --ranks 2 {more}", QDIST_STALL_SECONDS="12")
+
+    def _on_two_hosts(self):
+        jobs = plain_ranks(self.network, self.script, self.script, QDIST_STALL_SECONDS="6")
+        self._training(*jobs)
+        return jobs
+
+    def _training(self, *jobs):
+        progress(self._steps_taken, self.rng, *jobs)
+        return jobs[0]
+
+    def _saves_at_sigterm(self, job):
+        before = self._saved_step()
+        self._training(job).process.send_signal(signal.SIGTERM)
+        until(lambda: not any(host.processes("launch/train.py") for host in self.network.running), seconds=60)
+        assert self._saved_step() == before + self._steps_taken(), job.said
+        assert not (self.out / "run.json").exists()
+
+    def _steps_taken(self):
+        return self.steps.stat().st_size
+
+    def _saved_step(self):
+        path = self.out / CHECKPOINT
+        return checkpoint_progress(read_tensors(path)[1])["step"] if path.exists() else 0

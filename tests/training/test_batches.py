@@ -1,14 +1,23 @@
 from collections import Counter
-from itertools import islice
+from itertools import chain, islice
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from qdist.training.batches import global_batches
+from qdist.training.batches import record_shares
 from qdist.training.holdout import Holdout
+from qdist.training.readers import Readers
 from qdist.training.settings import Training
+
+
+def global_batches(dataset, holdout, training, first_step=0, window_bytes=1 << 20):
+    with patch("qdist.training.batches.WINDOW_BYTES", window_bytes):
+        shares = record_shares(Readers(dataset), holdout, training, first_step)
+        first = next(shares)
+    return (share.parts[0] for share in chain([first], shares))
 
 
 def shots_in(groups):

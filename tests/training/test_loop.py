@@ -10,40 +10,20 @@ from safetensors.torch import load_file
 import qdist
 from qdist.training import loop
 from qdist.training.optimizer import MuonAdamW
-from qdist.training.runs import RecordRun
 from qdist.training.settings import Training
 from tests.conftest import TINY, snapshot
 
 SHORT = {"train": {"steps": 12, "validate_every": 4, "log_every": 1, "batch": 112, "folds": 0}}
 
 
-def train(dataset, out, ranks=None, **changes):
+def train(dataset, out, **changes):
     settings = {**TINY, "train": SHORT["train"] | changes}
-    return qdist.train(dataset, out=out, model="quadim", ranks=ranks, settings=settings)
+    return qdist.train(dataset, out=out, model="quadim", settings=settings)
 
 
 @pytest.fixture(scope="module")
 def unbroken(chains, tmp_path_factory):
     return train(chains, tmp_path_factory.mktemp("unbroken") / "run")
-
-
-def test_two_ranks_match_one_ranks_loss_on_the_same_batches(chains, unbroken, tmp_path):
-    shared = train(chains, tmp_path / "run", ranks=2)
-    for key in ("loss", "validation_loss"):
-        one, two = ([row[key] for row in run.metrics if key in row] for run in (unbroken, shared))
-        np.testing.assert_allclose(two, one, rtol=1e-5)
-
-
-def test_two_ranks_see_each_training_shot_once_an_epoch(imported, tmp_path, monkeypatch):
-    records = np.stack(np.unravel_index(np.arange(10 * 64), [6] * 4), -1).reshape(10, 64, 4)  # all different
-    dataset = imported(records=records, conditions=np.arange(10))
-    monkeypatch.setenv("WITNESS", str(tmp_path))
-    settings = {"train": {"steps": 2 * 9, "batch": 64, "folds": 0}}
-    run = qdist.train(dataset, out=tmp_path / "run", model="tests.own:Witness", ranks=2, settings=settings)
-    seen = np.array([np.fromfile(tmp_path / f"rank{rank}", np.uint8).reshape(2, -1, 4) for rank in (0, 1)])
-    expected = np.delete(records, int(RecordRun.open(run).seen.held_conditions.item()), 0).reshape(-1, 4).tolist()
-    for epoch in (0, 1):
-        assert sorted(seen[:, epoch].reshape(-1, 4).tolist()) == expected
 
 
 def test_an_interrupted_run_ends_as_an_unbroken_one(chains, unbroken, tmp_path, monkeypatch):
