@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from qdist.jobs.generate import generate
     from qdist.jobs.import_data import import_data
     from qdist.jobs.mitigate import mitigate
+    from qdist.jobs.parameters import parameters
     from qdist.jobs.predict import predict
     from qdist.jobs.run import run
     from qdist.jobs.sample import sample
@@ -43,6 +44,7 @@ __all__ = [
     "generate",
     "import_data",
     "mitigate",
+    "parameters",
     "predict",
     "run",
     "sample",

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from qdist.reports.plots import Figure
     from qdist.results.cleaned import CleanedMaps
     from qdist.results.estimates import Results
+    from qdist.results.parameters import Parameters
     from qdist.results.scores import Scores
 
 
@@ -43,6 +44,11 @@ class Run(StoredRun):
         from qdist.jobs.mitigate import mitigate
 
         return mitigate(self, maps, **options)
+
+    def parameters(self, **options: Any) -> "Parameters":
+        from qdist.jobs.parameters import parameters
+
+        return parameters(self, **options)
 
     def evaluate(self, dataset: PathLike | Dataset, **options: Any) -> "Report":
         from qdist.jobs.evaluate import evaluate

@@ -58,6 +58,7 @@ COMMANDS = {
         "FILE",
     ),
     "score": ("negative log-likelihood of each record", "run path", "format given per-site overwrite", "FILE"),
+    "parameters": ("the Hamiltonian and the noise that a run has learned", "run", "plot overwrite", "FILE"),
     "mitigate": ("clean noisy Wigner maps", "run maps?", "model plot overwrite", "FILE"),
     "evaluate": ("check runs against a dataset's shots", "runs+ dataset", f"workers {_PROPERTIES}", "DIR"),
     "sweep": ("run a W&B sweep file on Ray, with no account", "file", "workers", "DIR"),
@@ -93,7 +94,7 @@ def flags_of(command: str) -> dict[str, bool]:
 
 
 def main_parser() -> argparse.ArgumentParser:
-    listing = "\n".join(f"  {name:10}{summary}" for name, (summary, *_) in COMMANDS.items())
+    listing = "\n".join(f"  {name:12}{summary}" for name, (summary, *_) in COMMANDS.items())
     parser = _Parser(
         prog="qdist",
         usage="qdist COMMAND ARGUMENT... [key=value ...]",

@@ -1,7 +1,7 @@
 """What a model can do beyond its base class. It has the capability if it has the method."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -11,6 +11,9 @@ if TYPE_CHECKING:
     from qdist.mps.distribution import Distribution
     from qdist.mps.members import Member
     from qdist.properties.asked import Properties
+    from qdist.schema.estimate import Estimate
+    from qdist.schema.parameters import Physics
+    from qdist.schema.pauli import PauliSum
 
 
 @runtime_checkable
@@ -24,6 +27,39 @@ class LearnsByGradient(Protocol):
 class FitsShots(Protocol):
     def fit_shots(self, records: np.ndarray, rng: np.random.Generator) -> None:
         """To all the training shots (M, L) of one state at once."""
+
+
+MomentsOf = Callable[[np.ndarray, "PauliSum"], "Estimate"]
+"""What shots (M, L) say by themselves of each string; NaN where their bases cannot tell."""
+
+
+class Horizon(NamedTuple):
+    column: int
+    """Of the time among the conditions."""
+    latest: float
+    """The time up to which its values count as checked."""
+    fits: bool
+    """Whether it describes the shots that it was fitted to."""
+
+
+@runtime_checkable
+class FitsTimes(Protocol):
+    """It follows a law of motion, and so needs every time. It also has a `horizon`, and its `state` for a row."""
+
+    @classmethod
+    def require_times(cls, space: Any, settings: Any, conditions: np.ndarray) -> None:
+        """Refuses training conditions (N, p) that it cannot fit."""
+
+    def fit_times(
+        self, conditions: np.ndarray, records: Sequence[np.ndarray], moments_of: MomentsOf, rng: np.random.Generator
+    ) -> None:
+        """To the shots of each of N distinct rows of conditions, all at once."""
+
+
+@runtime_checkable
+class LearnsPhysics(Protocol):
+    def parameters_learned(self) -> "Physics":
+        """What `qdist parameters` gives."""
 
 
 @runtime_checkable
