@@ -7,9 +7,23 @@ from typing import Any
 import numpy as np
 import torch
 
+_SMALL_GPU = 16 << 30
+"""The memory that is assumed of any other device."""
+_SHARES = 16  # several actors may share a GPU
+
 
 def default_device() -> torch.device:
     return torch.device("cuda", torch.cuda.current_device()) if torch.cuda.is_available() else torch.device("cpu")
+
+
+def memory_of(device: torch.device) -> int:
+    """In bytes: all of a GPU's, and not what is free, so that a result does not depend on other jobs."""
+    return torch.cuda.get_device_properties(device).total_memory if device.type == "cuda" else _SMALL_GPU
+
+
+def shots_in_a_pass(device: torch.device, bytes_each: int, on_a_cpu: int) -> int:
+    """On a CPU they should stay in the cache. On a GPU a pass costs its launches, so it takes a share of the memory."""
+    return on_a_cpu if device.type == "cpu" else max(1, memory_of(device) // _SHARES // bytes_each)
 
 
 def sent(array: np.ndarray, device: torch.device) -> torch.Tensor:

@@ -11,48 +11,49 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
+from qdist.devices import sent
 from qdist.mps.sparse_likelihood import SparseTensors, sparse_log_weights
 from qdist.mps.state import Mps
-from qdist.schema.povm import MISSING
+from qdist.mps.trees import sites_in_a_leaf, suits_a_tree, tree_log_norms, tree_log_weights
 
 _SAVED_NUMBERS = 1 << 26
 _MAX_COMPLETIONS = 8
 
 
 def log_weights(
-    tensors: Tensor,
-    records: Tensor,
-    effects: Callable[[], Tensor],
-    bras: Tensor | None,
-    mixture: int = 1,
-    *,
-    isometric: bool = False,
+    tensors: Tensor, records: Tensor, effects: Callable[[], Tensor], bras: Tensor | None, lost: Tensor, mixture: int
 ) -> Tensor:
     """log ⟨ψ|E|ψ⟩ (B, S) of each record's effect E, by the fastest contraction that is exact for them.
 
-    `effects` makes them, as `mixed_log_weights` takes them, and `bras` gives them too where all have rank one.
-    States whose tensors are `isometric` from the left share their records (1, S, L).
+    The tensors are isometric from the left, and the states share their records (1, S, L). `effects` makes theirs, as
+    `mixed_log_weights` takes them, and `bras` gives them too where all have rank one. `lost` (S, L) marks the missing
+    tokens, and lies on the CPU, so that no choice waits for a GPU.
     """
-    if bras is not None and not (records == MISSING).any():
-        return pure_log_weights(tensors, bras, records, mixture)
-    if bras is None or not isometric:
+    if bras is None:
         return mixed_log_weights(tensors, effects(), records.expand(len(tensors), -1, -1), mixture)
-    shared = records[0]
-    unknown = (shared == MISSING) & ((shared != MISSING).cumsum(1) > 0)  # the leftmost ones cost nothing
-    few = float(bras.shape[1]) ** unknown.sum(1) <= _MAX_COMPLETIONS
-    found = tensors.real.new_zeros(len(tensors), len(shared))
-    if few.any():
-        found[:, few] = _summed_over_completions(tensors, bras, shared[few], unknown[few], mixture)
-    if not few.all():
-        found[:, ~few] = mixed_log_weights(tensors, effects(), shared[~few].expand(len(tensors), -1, -1), mixture)
+    if not lost.any():
+        return rank_one_log_weights(tensors, bras, records, mixture)
+    unknown = lost & ((~lost).cumsum(1) > 0)  # the leftmost ones cost nothing
+    is_few = float(bras.shape[1]) ** unknown.sum(1) <= _MAX_COMPLETIONS
+    few, many = (sent(np.flatnonzero(which), records.device) for which in (is_few, ~is_few))
+    found = tensors.real.new_zeros(len(tensors), len(lost))
+    if len(few):
+        found[:, few] = _summed_over_completions(tensors, bras, records[0, few], unknown[is_few], mixture)
+    if len(many):
+        found[:, many] = mixed_log_weights(tensors, effects(), records[:, many].expand(len(tensors), -1, -1), mixture)
     return found
 
 
 def rank_one_log_weights(tensors: Tensor | SparseTensors, bras: Tensor, records: Tensor, mixture: int) -> Tensor:
-    """`pure_log_weights`, also of tensors that are mostly zero."""
-    if isinstance(tensors, SparseTensors) and records.is_cpu:
-        return sparse_log_weights(tensors, bras, records, mixture)
-    return pure_log_weights(tensors.dense() if isinstance(tensors, SparseTensors) else tensors, bras, records, mixture)
+    """`pure_log_weights` of records with no missing token, in the way that suits the tensors and their device."""
+    if isinstance(tensors, SparseTensors):
+        if records.is_cpu:
+            return sparse_log_weights(tensors, bras, records, mixture)
+        tensors = tensors.dense()
+    states, sites, bond, physical, _ = tensors.shape
+    leaves = -(-sites // sites_in_a_leaf(bond, physical))
+    is_tree = suits_a_tree(records.device, states * records.shape[1], leaves, bond)
+    return (tree_log_weights if is_tree else pure_log_weights)(tensors, bras, records, mixture)
 
 
 def _summed_over_completions(tensors: Tensor, bras: Tensor, records: Tensor, unknown: Tensor, mixture: int) -> Tensor:
@@ -60,9 +61,10 @@ def _summed_over_completions(tensors: Tensor, bras: Tensor, records: Tensor, unk
     tokens = bras.shape[1]
     ways = tokens ** unknown.sum(1)
     owner = torch.repeat_interleave(ways)
-    way = torch.arange(len(owner), device=records.device) - (ways.cumsum(0) - ways)[owner]
+    way = torch.arange(len(owner)) - (ways.cumsum(0) - ways)[owner]
     holes = unknown[owner]
     digits = way[:, None] // tokens ** (holes.cumsum(1) - 1).clamp(min=0) % tokens  # of its number, in base K
+    owner, way, holes, digits = (sent(part.numpy(), records.device) for part in (owner, way, holes, digits))
     weights = pure_log_weights(tensors, bras, torch.where(holes, digits, records[owner])[None], mixture)
     table = weights.new_full((len(tensors), len(records), int(ways.max())), -torch.inf)
     table[:, owner, way] = weights
@@ -83,7 +85,7 @@ def pure_log_weights(tensors: Tensor, bras: Tensor, records: Tensor, mixture: in
     chosen = chosen.permute(2, 0, 3, 1).contiguous()[:, :, :, None]
     bras_first = physical > bond  # the order whose intermediate is the smaller
     matrices = (tensors.transpose(3, 4).flatten(2, 3) if bras_first else tensors.flatten(-2)).to(bras.dtype).unbind(1)
-    skips = skipped.flatten(1).any(1).tolist()
+    skips = skipped.flatten(1).any(1).tolist() if records.is_cpu else [True] * sites
     total = torch.zeros((), device=records.device)
     for site in reversed(range(sites)):
         if bras_first:
@@ -137,7 +139,9 @@ def _mixed_log_weights(tensors: Tensor, effects: Tensor, records: Tensor, mixtur
 
 def log_norms(tensors: Tensor, mixture: int = 1) -> Tensor:
     """log ⟨ψ|ψ⟩ (B,): the weight of a record with every site missing."""
-    states, sites, _, physical, _ = tensors.shape
+    states, sites, bond, physical, _ = tensors.shape
+    if suits_a_tree(tensors.device, states, sites, bond**2):
+        return tree_log_norms(tensors, mixture)
     nothing = torch.zeros(states, 1, sites, dtype=torch.long, device=tensors.device)
     return mixed_log_weights(tensors, tensors.new_zeros(1, sites, 0, physical, physical), nothing, mixture)[:, 0]
 

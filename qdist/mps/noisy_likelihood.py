@@ -12,9 +12,12 @@ import torch
 from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
+from qdist.devices import sent
 from qdist.environment import usable_threads
 from qdist.mps.noisy_kernel import contract
 from qdist.schema.pauli import PAULI
+
+_RESCALE_EVERY = 4  # sites
 
 
 def noisy_log_weights(tensors: Tensor, effects: Tensor, bonds: np.ndarray, wanted: Tensor | None = None) -> Tensor:
@@ -23,7 +26,7 @@ def noisy_log_weights(tensors: Tensor, effects: Tensor, bonds: np.ndarray, wante
     Only so many vectors of each bond count, `bonds` (L + 1,). Those of the first are mixed, as is each site's leg P,
     and the last is 1. Shots that are not `wanted` (B, S) may be given any value.
     """
-    if tensors.is_cuda:
+    if not tensors.is_cpu:
         return plain_log_weights(tensors, effects, bonds)
     chosen = np.ones(effects.shape[:2], np.float32) if wanted is None else wanted.float().numpy()
     return _EachShot.apply(tensors.to(torch.complex64), effects.float(), bonds, chosen)
@@ -31,23 +34,31 @@ def noisy_log_weights(tensors: Tensor, effects: Tensor, bonds: np.ndarray, wante
 
 def summed_log_weights(tensors: Tensor, effects: Tensor, bonds: np.ndarray, counts: Tensor) -> Tensor:
     """The sum of those, with each shot so many times (B, S). It contracts each shot once, gradient and all."""
-    if tensors.is_cuda:
+    if not tensors.is_cpu:
         return (plain_log_weights(tensors, effects, bonds).double() * counts).sum()
     return _AllShots.apply(tensors.to(torch.complex64), effects.float(), bonds, counts.float().numpy())
 
 
 def plain_log_weights(tensors: Tensor, effects: Tensor, bonds: np.ndarray) -> Tensor:
-    """`noisy_log_weights` on any device."""
-    matrices = torch.tensordot(effects.to(tensors.dtype), tensors.new_tensor(PAULI), 1)
-    densities, total = tensors.new_ones(*effects.shape[:2], 1, 1), effects.new_zeros(effects.shape[:2])
-    for site in reversed(range(tensors.shape[1])):
-        tensor = tensors[:, site, : bonds[site], :, : bonds[site + 1]].unflatten(2, (2, -1))
-        kets = torch.einsum("zaspb,zmbd->zmaspd", tensor, densities)
-        measured = torch.einsum("zmts,zmaspd->zmatpd", matrices[:, :, site], kets)
-        densities = torch.einsum("zmatpd,zctpd->zmac", measured, tensor.conj())
-        traces = densities.diagonal(dim1=-2, dim2=-1).real.sum(-1).clamp(min=1e-30)
-        densities, total = densities / traces[..., None, None], total + traces.log()
-    return total
+    """`noisy_log_weights` on any device. All sites are measured at once, which leaves two products for each."""
+    (states, shots, sites, _), bond, device = effects.shape, tensors.shape[2], tensors.device
+    used = sent(np.arange(bond) < bonds[:, None], device)
+    tensors = tensors * (used[:-1, :, None, None] & used[1:, None, None])
+    tensors = tensors.to(torch.promote_types(tensors.dtype, torch.complex64)).unflatten(3, (2, -1))
+    matrices = torch.tensordot(effects.to(tensors.dtype), sent(PAULI, device).to(tensors.dtype), 1)
+    bras = torch.einsum("zmlts,zlctpd->lzmspdc", matrices, tensors.conj()).reshape(sites, states * shots, -1, bond)
+    kets = tensors.transpose(0, 1)[:, :, None].expand(-1, -1, shots, -1, -1, -1, -1).reshape(bras.shape)
+    densities, scales = torch.eye(bond, dtype=tensors.dtype, device=device).expand(states * shots, -1, -1), []
+    for number, (ket, bra) in enumerate(zip(kets.unbind()[::-1], bras.unbind()[::-1], strict=True)):
+        if number % _RESCALE_EVERY == 0:
+            scales.append(_traces(densities.detach()))
+            densities = densities / scales[-1][:, None, None]
+        densities = torch.bmm(torch.bmm(ket, densities).view(len(ket), bond, -1), bra)
+    return (torch.stack(scales).log().sum(0) + _traces(densities).log()).view(states, shots)
+
+
+def _traces(densities: Tensor) -> Tensor:
+    return densities.diagonal(dim1=-2, dim2=-1).real.sum(-1).clamp(min=1e-30)
 
 
 class _EachShot(torch.autograd.Function):

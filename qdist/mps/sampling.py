@@ -14,13 +14,13 @@ import numpy as np
 from qdist.mps.collapse import collapse, collapse_on_cpu
 from qdist.mps.state import Mps
 
-_SHOTS_AT_ONCE, _SHOTS_ON_A_GPU = 384, 1 << 17  # on a CPU the shots' vectors should stay in the cache
+_SHOTS_AT_ONCE = 384  # on a CPU the shots' vectors should stay in the cache
 
 
 class MpsSampler:
     def __init__(self, state: Mps, effects: Iterable[np.ndarray], device: Any = None) -> None:
         """`effects` is (L, K, d, d). A physical leg larger than d has the rest traced out."""
-        self.gpu = device if device and device.type == "cuda" else None  # without one, torch is not even imported
+        self.gpu = device if device and device.type != "cpu" else None  # without one, torch is not even imported
         self.mixture = len(state.tensors[0])
         self.weights = np.linalg.norm(state.tensors[0].reshape(self.mixture, -1), axis=1) ** 2
         self.sites = []
@@ -33,7 +33,12 @@ class MpsSampler:
 
     def __call__(self, shots: int, rng: np.random.Generator) -> np.ndarray:
         """Tokens (shots, L)."""
-        at_once = _SHOTS_ON_A_GPU if self.gpu else _SHOTS_AT_ONCE
+        at_once = _SHOTS_AT_ONCE
+        if self.gpu:
+            from qdist.devices import shots_in_a_pass
+
+            each = 12 * len(self.sites) + 64 * max(len(matrix) for matrix, _, _ in self.sites)
+            at_once = shots_in_a_pass(self.gpu, each, at_once)
         return np.concatenate([self._draw(min(at_once, shots - done), rng) for done in range(0, shots, at_once)])
 
     def _draw(self, shots: int, rng: np.random.Generator) -> np.ndarray:
@@ -51,9 +56,9 @@ class MpsSampler:
         array = np.ascontiguousarray(array, dtype)
         if not self.gpu:
             return array
-        import torch
+        from qdist.devices import sent
 
-        return torch.from_numpy(array).to(self.gpu)
+        return sent(array, self.gpu)
 
 
 @lru_cache(maxsize=256)  # most sites and states share their effects

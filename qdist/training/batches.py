@@ -81,6 +81,7 @@ class Groups:
             sent(conditions[self.conditions].astype(np.float32), device),
             Noise(self.seeds.tolist(), device),
             sent(self.keys, device),
+            self.records,
         )
         return batch, sent(real, device)
 

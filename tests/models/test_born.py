@@ -14,7 +14,7 @@ import torch
 
 from qdist.models.records.born.conditional import BornSettings, ConditionalBorn
 from qdist.models.records.born.sequences import SequenceBorn, SequenceSettings
-from qdist.models.records.chain_network import _Beliefs
+from qdist.models.records.chain_steps import _SweptBeliefs
 from qdist.mps.likelihood import pure_log_weights
 from qdist.mps.quimb_states import to_quimb
 from qdist.mps.sparse_likelihood import sparse_log_weights
@@ -240,7 +240,7 @@ def test_the_trainable_embedding_is_a_povm():
 @pytest.mark.parametrize("sites", [1, 2, 7])
 def test_belief_propagations_own_gradient_equals_finite_differences(sites):
     weights = torch.randn(sites, 3, dtype=torch.float64, generator=torch.Generator().manual_seed(0), requires_grad=True)
-    assert torch.autograd.gradcheck(_Beliefs.apply, weights)
+    assert torch.autograd.gradcheck(_SweptBeliefs.apply, weights)
 
 
 def test_the_compiled_gradient_has_the_same_bits_fresh_from_the_compiler_and_from_its_cache(tmp_path):

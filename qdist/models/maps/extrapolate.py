@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from qdist.devices import sent
 from qdist.errors import QdistError
 from qdist.models.maps.base import Cleaned, Fiducials, MapModel, direct_pairs
 from qdist.schema.maps import Maps, MapSpace
@@ -36,8 +37,8 @@ def extrapolate(noisy: Tensor, rates: Sequence[float], noise: Tensor) -> Extrapo
     scaled = (np.array([*rates, 0]) - np.mean(rates)) / (np.ptp(rates) or 1)
     powers = np.vander(scaled, len(rates), increasing=True)
     basis, triangle = np.linalg.qr(powers[:-1])
-    at_zero = torch.tensor(np.linalg.solve(triangle.T, powers[-1]), device=noisy.device)[:, None]
-    orders = torch.einsum("rk,brpq->bkpq", torch.tensor(basis, device=noisy.device), noisy.double())
+    at_zero = sent(np.linalg.solve(triangle.T, powers[-1]), noisy.device)[:, None]
+    orders = torch.einsum("rk,brpq->bkpq", sent(basis, noisy.device), noisy.double())
 
     spectrum, band = torch.fft.fft2(orders, norm="ortho").flatten(2), _bands(noisy)
     count = band.new_zeros(_BANDS).index_add(0, band, torch.ones_like(band)).clamp(min=1)  # bincount waits for a GPU
@@ -57,7 +58,7 @@ def _left_out(terms: Tensor) -> Tensor:
     sizes = terms.square().mean((2, 3)).sqrt()
     rows = torch.arange(len(terms), device=terms.device)[:, None]
     # The last order may have been kept in part only, so the one before it has a say too.
-    last = ((sizes > 0).sum(1, keepdim=True) - torch.tensor([3, 2, 1], device=terms.device)).clamp(min=0)
+    last = ((sizes > 0).sum(1, keepdim=True) - torch.arange(3, 0, -1, device=terms.device)).clamp(min=0)
     older, old, newest = sizes[rows, last].clamp(min=1e-300).unbind(1)
     fall = torch.maximum(newest / old, (old / older) * (last[:, 1] > 0)).clamp(max=0.75)
     tail = 0.7 * torch.maximum(newest, fall * old) * fall / (1 - fall)

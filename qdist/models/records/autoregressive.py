@@ -9,6 +9,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from qdist.devices import shots_in_a_pass
 from qdist.models.records.augmentation import SpinRotations
 from qdist.models.records.base import Batch, RecordModel, draw_categorical
 from qdist.models.records.chain_network import ChainNetwork
@@ -18,7 +19,6 @@ from qdist.schema.space import RecordSpace
 from qdist.settings import Overrides, Settings
 
 _MEMORY_BYTES = 256 << 20
-_MORE_ON_A_GPU = 8  # where a pass costs its launches, whatever its size
 _ENCODER_WIDTH = 32
 
 
@@ -89,8 +89,9 @@ class Autoregressive(RecordModel):
     def sample(self, conditions: Tensor, shots: int, generator: torch.Generator) -> Tensor:
         sites, device, context = self.space.sites, conditions.device, self._context(conditions[None])[0]
         records = torch.full((shots, sites + 1), self.space.tokens, device=device)
-        at_once = int(np.clip(_MEMORY_BYTES // self.start(1).nbytes, 1, 512))
-        for some in records.split(at_once if records.is_cpu else _MORE_ON_A_GPU * at_once):
+        each = self.start(1).nbytes
+        on_a_cpu = int(np.clip(_MEMORY_BYTES // each, 1, 512))
+        for some in records.split(shots_in_a_pass(device, each + 64 * self.settings.width, on_a_cpu)):
             memory = self.start(len(some))
             for site in range(sites):
                 hidden = self.next_site(self.tokens(some[:, site : site + 1]) + context[site], memory, site)

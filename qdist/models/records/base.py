@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from qdist.devices import shots_in_a_pass
 from qdist.models.base import Model
 from qdist.models.capabilities import LearnsByGradient
 from qdist.models.records.splitmix import SplitMix
@@ -59,6 +60,12 @@ class Batch:
     noise: Noise
     keys: Tensor
     """(G, S) int64: a random number for each shot, the same in every epoch."""
+    on_host: np.ndarray | None = None
+    """The records as they were read. To look at those on a GPU would make the host wait for it."""
+
+    @property
+    def tokens(self) -> np.ndarray:
+        return self.records.cpu().numpy() if self.on_host is None else self.on_host
 
 
 class ModelOfRecords(Model):
@@ -107,8 +114,8 @@ class Regressor(ModelOfRecords, ABC):
 
 
 def shots_at_once(sites: int, device: torch.device) -> int:
-    """For a pass through a network. On a CPU its activations should stay in the cache."""
-    return 16 * max(1, {"cpu": 400, "cuda": 1 << 15}[device.type] // sites)
+    """For a pass through a network, whose activations take up to 16 KB a site."""
+    return shots_in_a_pass(device, sites << 14, 16 * max(1, 400 // sites))
 
 
 def draw_categorical(probabilities: Tensor, uniform: Tensor) -> Tensor:

@@ -3,14 +3,12 @@
 Features are (E, 2, G, L, width): the chain as it is, and its mirror image. One set of weights reads both.
 """
 
-from itertools import pairwise
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from qdist.models.records.chain_steps import beliefs, normalised, partners, with_neighbours
 from qdist.models.records.conditioning import ConditionFeatures, directed_edges
 from qdist.schema.space import RecordSpace
 
@@ -29,16 +27,6 @@ class Linear(nn.Module):
         return flat.view(*features.shape[:-1], outputs)
 
 
-def mirror(features: Tensor) -> Tensor:
-    """Each site's features as seen from the other end."""
-    return features.flip(1, 3)
-
-
-def _normalised(features: Tensor) -> Tensor:
-    """The loss ignores the tensors' scale, so nothing else keeps the features from growing until they overflow."""
-    return F.rms_norm(features, features.shape[-1:])
-
-
 class Neighbours(nn.Module):
     """A residual update from a site's two neighbours and its own mirror image."""
 
@@ -48,32 +36,7 @@ class Neighbours(nn.Module):
         self.down = Linear(members, width, width, 0.5)
 
     def forward(self, features: Tensor) -> Tensor:
-        own = _normalised(features)
-        padded = F.pad(own, (0, 0, 1, 1))
-        near = torch.cat([padded[..., :-2, :], own, padded[..., 2:, :], mirror(own)], -1)
-        return features + self.down(F.silu(self.up(near)))
-
-
-class _Beliefs(torch.autograd.Function):
-    """h_i = u_i − softplus(h_{i−1}) along the first axis. Autograd would record three small operations a site."""
-
-    @staticmethod
-    def forward(ctx: Any, weights: Tensor) -> Tensor:
-        fields = weights.clone(memory_format=torch.contiguous_format)
-        fields[0] = -30  # no bond lies before the first site
-        for previous, field in pairwise(fields.unbind()):
-            field -= F.softplus(previous)
-        ctx.save_for_backward(fields)
-        return fields
-
-    @staticmethod
-    def backward(ctx: Any, upstream: Tensor) -> Tensor:
-        slopes = ctx.saved_tensors[0].sigmoid().unbind()
-        gradient = upstream.clone(memory_format=torch.contiguous_format)
-        for slope, (later, own) in zip(slopes[-2::-1], pairwise(gradient.unbind()[::-1]), strict=True):
-            own.addcmul_(slope, later, value=-1)
-        gradient[0] = 0
-        return gradient
+        return features + self.down(F.silu(self.up(with_neighbours(normalised(features)))))
 
 
 class Pairing(nn.Module):
@@ -94,10 +57,8 @@ class Pairing(nn.Module):
         self.output = Linear(members, 2 * channels, width, 2)
 
     def forward(self, features: Tensor, inputs: Tensor) -> Tensor:
-        left = _Beliefs.apply((self.direct(inputs) + self.learned(_normalised(features))).movedim(3, 0)).movedim(0, 3)
-        total = F.softplus(torch.logaddexp(left, mirror(left)))
-        paired = (left - total).exp()
-        return features + self.output(torch.cat([paired - mirror(paired), 2 * (-total).exp()], -1))
+        left = beliefs(self.direct(inputs) + self.learned(normalised(features)))
+        return features + self.output(partners(left))
 
 
 class ChainNetwork(nn.Module):
@@ -128,4 +89,4 @@ class ChainNetwork(nn.Module):
         features = self.local[0](self.input(inputs))
         for pairing, local in zip(self.pairings, self.local[1:], strict=True):
             features = local(pairing(features, inputs[..., : own.shape[-1]]))
-        return _normalised(features)
+        return normalised(features)

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from qdist.devices import sent
 from qdist.schema.geometry import Geometry
 from qdist.schema.space import RecordSpace
 
@@ -27,8 +28,11 @@ def directed_edges(geometry: Geometry) -> np.ndarray:
 def fringe_features(space: RecordSpace, conditions: Tensor) -> Tensor:
     """The cosine and sine (G, 2F) of each fringe that the shots show. A smooth network would flatten them."""
     fringes, names = space.survey.fringes, space.geometry.condition_names
-    origins, frequencies = conditions.new_tensor([[f.origin for f in fringes], [f.frequency for f in fringes]])
-    phases = (conditions[:, [names.index(fringe.condition) for fringe in fringes]] - origins) * frequencies
+    if not fringes:
+        return conditions[:, :0]
+    waves = np.array([[f.origin for f in fringes], [f.frequency for f in fringes]])
+    origins, frequencies = sent(waves, conditions.device).to(conditions.dtype)
+    phases = (torch.stack([conditions[:, names.index(f.condition)] for f in fringes], 1) - origins) * frequencies
     return 2**0.5 * torch.cat([phases.cos(), phases.sin()], -1)
 
 

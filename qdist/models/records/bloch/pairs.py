@@ -8,7 +8,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from qdist.models.records.bloch.propagators import Propagators
-from qdist.models.records.chain_network import ChainNetwork, mirror
+from qdist.models.records.chain_network import ChainNetwork
+from qdist.models.records.chain_steps import mirror
 from qdist.models.records.conditioning import GraphEncoder, mlp
 from qdist.schema.space import RecordSpace
 

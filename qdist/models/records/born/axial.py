@@ -13,6 +13,7 @@ from qdist.models.records.chain_network import Linear
 from qdist.mps.likelihood import states_of
 from qdist.mps.sparse_likelihood import SparseTensors
 from qdist.mps.state import Mps
+from qdist.mps.trees import suits_a_tree, tree_log_norms
 
 
 class AxialTensors(SymmetricTensors):
@@ -35,7 +36,10 @@ class AxialTensors(SymmetricTensors):
         return super().full(reduced.movedim(0, 2))
 
     def log_norms(self, reduced: Tensor) -> Tensor:
-        tensors = self.full(reduced).dense().double().unbind(1)
+        dense = self.full(reduced).dense().double()
+        if suits_a_tree(dense.device, len(dense), self.sites, self.bond**2):
+            return tree_log_norms(dense, self.mixture)
+        tensors = dense.unbind(1)
         gram, total = torch.zeros_like(tensors[0][:, :, 0]), torch.zeros((), device=reduced.device)
         gram[:, 0, 0] = 1
         for site in reversed(range(self.sites)):

@@ -149,7 +149,7 @@ class ConditionalBorn(BornMachine):
         is_relabelled = self.settings.symmetry == "none" and not self.space.has_local_bases
         records = self.augment(batch) if is_relabelled else batch.records
         if not self.training:
-            return -self.member_log_probabilities(batch.conditions, records).mean(0)
+            return -self.member_log_probabilities(batch.conditions, records, batch.tokens).mean(0)
         stretch: Tensor | float = 1
         if self.space.scaled.any():  # what is learned at one energy then serves the others
             stretch = (2 * batch.noise.uniform(self.settings.members).T.reshape(-1, 1) - 1).exp()
@@ -157,28 +157,37 @@ class ConditionalBorn(BornMachine):
         members = torch.arange(self.settings.members, device=records.device)
         place = (batch.keys + members[:, None, None] * 0x9E3779B1) % (1 << 31)
         drawn = (place * place % 2147483629).argsort(0) < len(members) // 2
-        losses = -self.member_log_probabilities(batch.conditions, records, stretch, drawn)
+        losses = -self.member_log_probabilities(batch.conditions, records, batch.tokens, stretch, drawn)
         return (losses * drawn).sum(0) / (len(members) // 2)
 
     def member_log_probabilities(
-        self, conditions: Tensor, records: Tensor, stretch: Tensor | float = 1, wanted: Tensor | None = None
+        self,
+        conditions: Tensor,
+        records: Tensor,
+        on_host: np.ndarray | None = None,
+        stretch: Tensor | float = 1,
+        wanted: Tensor | None = None,
     ) -> Tensor:
-        """log p (E, G, S) of records (G, S, L) under each member; at least of those that are `wanted` (E, G, S)."""
+        """log p (E, G, S) of records (G, S, L) under each member; at least of those that are `wanted` (E, G, S).
+
+        `on_host` are the records before any relabelling, as `Batch.tokens` gives them.
+        """
         head, members = self.head, self.settings.members
+        on_host = records.cpu().numpy() if on_host is None else on_host
         with torch.autocast(conditions.device.type, enabled=False):  # a product of L rounded tensors drifts
             tensors = head(self.network(conditions, stretch))
             full = head.full(tensors)
-            if self.bras is not None and not (records == MISSING).any():
+            if self.bras is not None and MISSING not in on_host:
                 bras, repeated = torch.view_as_complex(self.bras), records.repeat(members, 1, 1)
                 weights = rank_one_log_weights(full, bras, repeated, head.mixture)
             else:
-                effects = (self.effects_of(records) * self._damping()[:, None, None, None]).flatten(0, 1)
+                effects = (self.effects_of(records, on_host) * self._damping()[:, None, None, None]).flatten(0, 1)
                 full = full.dense() if isinstance(full, SparseTensors) else full
                 weights = noisy_log_weights(full, effects, head.bonds, None if wanted is None else wanted.flatten(0, 1))
             return (weights - head.log_norms(tensors)[:, None]).view(members, *records.shape[:2])
 
     def negative_log_likelihood(self, batch: Batch) -> Tensor:
-        members = self.member_log_probabilities(batch.conditions, batch.records)
+        members = self.member_log_probabilities(batch.conditions, batch.records, batch.tokens)
         return np.log(len(members)) - members.logsumexp(0)
 
     def mixture(self, conditions: Tensor) -> Mixture:

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from qdist.models.records.chain_network import Linear
+from qdist.models.records.chain_steps import unit_vectors
 from qdist.mps.likelihood import log_norms, states_of
 from qdist.mps.state import Mps
 
@@ -34,7 +35,7 @@ class FreeTensors(nn.Module):
         parts = self.output(F.silu(self.hidden(features[:, 0])))
         if self.by_site is not None:
             parts = parts + self.by_site
-        return torch.view_as_complex(F.normalize(parts, dim=-1).view(-1, parts.shape[2], *self.shape, 2))
+        return torch.view_as_complex(unit_vectors(parts).view(-1, parts.shape[2], *self.shape, 2))
 
     def full(self, tensors: Tensor) -> Tensor:
         return tensors

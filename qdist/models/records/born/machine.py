@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from qdist.devices import sent
 from qdist.models.records.base import ModelOfRecords
 from qdist.mps.conditioning import Mixture
 from qdist.mps.distribution import Distribution
@@ -27,10 +28,14 @@ class BornMachine(ModelOfRecords, ABC):
     @abstractmethod
     def members(self, conditions: Tensor) -> list[Member]: ...
 
-    def effects_of(self, records: Tensor) -> Tensor:
-        """The Pauli components (…, L, 4) of each qubit's effect."""
-        tokens = records.cpu().numpy()
-        return torch.from_numpy(self.space.measurement.components_of(tokens)).to(records.device, torch.float32)
+    def effects_of(self, records: Tensor, on_host: np.ndarray) -> Tensor:
+        """The Pauli components (…, L, 4) of each qubit's effect. Only in local bases must `on_host` be the same."""
+        measurement, device = self.space.measurement, records.device
+        if self.space.has_local_bases:
+            return sent(measurement.components_of(on_host).astype(np.float32), device)
+        every = np.arange(measurement.povm.outcomes + 1).repeat(self.space.sites).reshape(-1, self.space.sites)
+        table = sent(measurement.components_of(every).astype(np.float32), device)
+        return table[records.clamp(max=len(table) - 1), torch.arange(self.space.sites, device=device)]
 
     def distribution(self, conditions: Tensor | Sequence[float] | np.ndarray = ()) -> "Distribution":
         """The last one is kept, since a condition's blocks come one after another."""

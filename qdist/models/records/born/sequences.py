@@ -17,6 +17,7 @@ from qdist.mps.conditioning import Mixture
 from qdist.mps.likelihood import log_weights
 from qdist.mps.members import Member
 from qdist.mps.state import Mps
+from qdist.schema.povm import MISSING
 from qdist.schema.space import RecordSpace
 from qdist.settings import Overrides, Settings
 
@@ -121,11 +122,12 @@ class SequenceBorn(BornMachine):
             # The contraction starts at its right end, which must be the start of the sequence.
             tensors = self._isometries().flip(1).permute(0, 1, 4, 3, 2)
             records, bras = batch.records.flatten(0, 1).flip(1)[None], None
+            lost = torch.from_numpy(batch.tokens == MISSING).flatten(0, 1).flip(1)
             if self.embedding is None:
                 bras = torch.eye(self.physical, dtype=tensors.dtype, device=records.device).expand(
                     self.space.sites, -1, -1
                 )
-            members = log_weights(tensors, records, self._site_effects, bras, self.settings.bond, isometric=True)
+            members = log_weights(tensors, records, self._site_effects, bras, lost, self.settings.bond)
         return -(members + self.logits.log_softmax(0)[:, None]).logsumexp(0).view(batch.records.shape[:2])
 
     def mixture(self, conditions: Tensor) -> Mixture:
@@ -177,4 +179,5 @@ def _numbers(parts: Tensor) -> Tensor:
 
 def _orthonormal_rows(matrices: Tensor) -> Tensor:
     """The Q of a QR decomposition with a positive diagonal in R, by way of Cholesky's, which is faster."""
-    return torch.linalg.solve_triangular(torch.linalg.cholesky(matrices @ matrices.mH), matrices, upper=False)
+    factor = torch.linalg.cholesky_ex(matrices @ matrices.mH, check_errors=matrices.is_cpu).L  # a check waits for a GPU
+    return torch.linalg.solve_triangular(factor, matrices, upper=False)

@@ -10,9 +10,11 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from qdist.models.records.chain_network import Linear
+from qdist.models.records.chain_steps import unit_vectors
 from qdist.mps.sparse_likelihood import Pattern, SparseTensors
 from qdist.mps.state import Mps
 from qdist.mps.su2 import Su2Mps, expand_tensor
+from qdist.mps.trees import scaled_product, suits_a_tree
 
 _SHARES = np.array([0.16, 0.5, 0.62, 0.5, 0.22])
 """The part of a bond's dimension that goes to the spins 0, ½, 1, 3/2 and 2."""
@@ -40,6 +42,11 @@ class SymmetricTensors(nn.Module):
     factors: Tensor
     places: Tensor
     same_spin: Tensor
+    turned: Tensor
+    pairs: Tensor
+    is_pair: Tensor
+    multiplicities: Tensor
+    trace: Tensor
 
     def __init__(self, sites: int, members: int, width: int, bond: int, highest: int, by_site: bool) -> None:
         """With a `highest` total 2j the state mixes all the multiplets of its first bond, and else is the lowest."""
@@ -72,7 +79,15 @@ class SymmetricTensors(nn.Module):
         same_spin = [np.pad(s[:, None] == s, (0, size - len(s))) for s in (half, whole)]
         sources, factors, places, self.pattern = _expansion(whole, half, size, self.bond)
         parity = (sites - 1 - np.arange(sites)) % 2
+        pairs, is_pair = _pairs_of_one_spin(same_spin)
+        multiplicities = np.pad(self.totals + 1.0, (0, size - len(self.totals)))
+        first, second = pairs[parity[0]]
         buffers = {
+            "turned": parity[:, None] == 1,
+            "pairs": pairs[np.append(parity, 1)],
+            "is_pair": is_pair[parity],
+            "multiplicities": multiplicities,
+            "trace": multiplicities[first] * (first == second),
             "allowed": allowed * np.float32(1),
             "same_spin": np.array(same_spin, np.float32)[parity],
             "sources": sources[parity],
@@ -84,8 +99,8 @@ class SymmetricTensors(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         """Reduced tensors (E·G, L, m, m), padded to one size."""
-        turned = (torch.arange(self.sites - 1, -1, -1, device=features.device) % 2 == 1)[:, None]
-        facing = torch.where(turned, features[:, 1].flip(2), features[:, 0])
+        turned, (forwards, backwards) = self.turned, features.unbind(1)
+        facing = torch.where(turned, backwards.flip(2), forwards)
         matrices = self._matrices(F.silu(self.hidden(facing))).unflatten(-1, (self.size, self.size))
         metric = self.metric.view(len(facing), 1, 2, self.size)[:, :, turned[:, 0].long()]
         return (torch.where(turned[..., None], matrices.mT, matrices) * metric[..., None]).flatten(-5, -4)
@@ -95,7 +110,7 @@ class SymmetricTensors(nn.Module):
         matrices = self.output(hidden)
         if self.by_site is not None:
             matrices = matrices + self.by_site
-        return F.normalize(matrices * self.allowed.flatten(), dim=-1)
+        return unit_vectors(matrices * self.allowed.flatten())
 
     def full(self, reduced: Tensor) -> SparseTensors:
         """With the Clebsch–Gordan coefficients put in (the Wigner–Eckart theorem)."""
@@ -104,6 +119,8 @@ class SymmetricTensors(nn.Module):
 
     def log_norms(self, reduced: Tensor) -> Tensor:
         """log ⟨ψ|ψ⟩ (B,), from the reduced tensors. A sector that the end discards may outgrow the rest: float64."""
+        if suits_a_tree(reduced.device, len(reduced), self.sites, self.is_pair.shape[1]):
+            return self._tree_log_norms(reduced.double())
         tensors, masks = reduced.double().unbind(1), self.same_spin.double().unbind()
         half, scales = tensors[-1][..., :1], []
         gram = half @ half.mT * masks[-1]
@@ -113,8 +130,17 @@ class SymmetricTensors(nn.Module):
                 scales.append(gram.detach().abs().amax((1, 2), keepdim=True))
                 mask = mask / scales[-1]
             gram = torch.bmm(torch.bmm(tensors[site], gram), tensors[site].mT) * mask
-        norms = gram.diagonal(0, 1, 2)[:, : len(self.totals)] @ gram.new_tensor(self.totals + 1)
+        norms = gram.diagonal(0, 1, 2) @ self.multiplicities
         return (norms.log() + sum(scale.log()[:, 0, 0] for scale in scales)).float()
+
+    def _tree_log_norms(self, reduced: Tensor) -> Tensor:
+        """From transfer matrices between the n entries of a bond's Gram matrix that the symmetry allows."""
+        states, count = len(reduced), self.is_pair.shape[1]
+        rows = reduced.gather(2, self.pairs[:-1].flatten(1)[..., None].expand(states, -1, -1, self.size))
+        columns = self.pairs[1:, :, None].expand(states, -1, -1, count, -1)
+        kets, bras = rows.unflatten(2, (2, count)).gather(4, columns).unbind(2)
+        product, log_scale = scaled_product(kets * bras * self.is_pair[..., None])
+        return (log_scale + (product[..., 0] @ self.trace).log()).float()
 
     def ensemble(self, reduced: Tensor) -> Su2Mps:
         """All of the states (B, L, m, m) as one with a leading axis, in the network's own gauge."""
@@ -129,6 +155,14 @@ class SymmetricTensors(nn.Module):
         if len(self.totals) == 1:
             return [Su2Mps.canonical(spins, tensors).expand() for tensors in members]
         return [Mps.canonical(list(map(expand_tensor, tensors, spins, spins[1:]))) for tensors in members]
+
+
+def _pairs_of_one_spin(same_spin: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """For both kinds of bond: the two multiplets of each pair (2, 2, n), and which pairs are no padding (2, n)."""
+    found = [np.array(np.nonzero(same)) for same in same_spin]
+    counts = np.array([own.shape[1] for own in found])
+    padded = [np.pad(own, ((0, 0), (0, counts.max() - own.shape[1]))) for own in found]
+    return np.array(padded), np.arange(counts.max()) < counts[:, None]
 
 
 def _expansion(

@@ -12,6 +12,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from qdist.devices import sent, shots_in_a_pass
 from qdist.models.base import matrices_named
 from qdist.models.records.augmentation import SpinRotations
 from qdist.models.records.base import Batch, RecordModel, draw_categorical
@@ -22,7 +23,6 @@ from qdist.schema.space import RecordSpace
 from qdist.settings import Overrides, Settings
 
 _UNSEEN = 4.0  # outcomes of 0 that an order parameter starts with, so that the first few cannot make it large
-_SHOTS_AT_ONCE = {"cpu": 2048, "cuda": 1 << 17}
 
 
 class LatticeSettings(Settings):
@@ -97,21 +97,22 @@ class Lattice(RecordModel):
     def prepare(self, conditions: np.ndarray, records: np.ndarray) -> None:
         """The modes start as the shots' principal components, which are the orders that they show."""
         self.surroundings.features.prepare(conditions)
-        evidence = _evidence(self._effects(torch.from_numpy(records[None]).long())).flatten(1)
+        evidence = _evidence(self._effects(torch.from_numpy(records[None]).long(), records[None])).flatten(1)
         modes = torch.linalg.eigh(evidence @ evidence.T)[1].flip(1)[:, : self.settings.modes]
         self.modes.data[:, : modes.shape[1]] = modes * len(modes) ** 0.5
 
     def loss(self, batch: Batch) -> Tensor:
-        return self._surprise(self.augment(batch) if self.augment else batch.records, batch.conditions)
+        return self._surprise(self.augment(batch) if self.augment else batch.records, batch)
 
     def negative_log_likelihood(self, batch: Batch) -> Tensor:
-        return self._surprise(batch.records, batch.conditions)
+        return self._surprise(batch.records, batch)
 
     def sample(self, conditions: Tensor, shots: int, generator: torch.Generator) -> Tensor:
         context, sites = self._context(conditions[None]), self.space.sites
         directions = _evidence(self.effects[:, None])
         records = torch.empty(sites, shots, dtype=torch.long, device=conditions.device)
-        for some in records.split(_SHOTS_AT_ONCE[records.device.type], 1):
+        each = 4 * (sites + 1) * (self.axes + 1) + 64 * self.settings.width
+        for some in records.split(shots_in_a_pass(records.device, each, 2048), 1):
             evidence = conditions.new_zeros(sites + 1, self.axes, 1, some.shape[1])
             sums = evidence.new_zeros(self.settings.modes, *evidence.shape[1:])
             for turn, uniform in enumerate(torch.rand(some.shape, generator=generator, device=some.device)):
@@ -122,17 +123,18 @@ class Lattice(RecordModel):
                 sums.addcmul_(self.modes[turn, :, None, None, None], evidence[turn])
         return records[self.order.argsort()].T
 
-    def _surprise(self, records: Tensor, conditions: Tensor) -> Tensor:
-        effects = self._effects(records)
+    def _surprise(self, records: Tensor, batch: Batch) -> Tensor:
+        """Of the batch's records, perhaps relabelled."""
+        effects = self._effects(records, batch.tokens)
         evidence, known = _evidence(effects), (records != MISSING).permute(2, 0, 1)[self.order].float()
         terms = self.modes[..., None, None, None] * evidence[:, None]
         running = (terms.cumsum(0) - terms) / (known.cumsum(0) - known + _UNSEEN)[:, None, None]
-        context = self._context(conditions)
+        context = self._context(batch.conditions)
 
         def bloch_given(evidence: Tensor) -> Tensor:
             return self._bloch(torch.cat([with_empty_place(evidence)[self.members], running], 1), context)
 
-        if not known.all():
+        if MISSING in batch.tokens:
             # Were a missing outcome left at 0, its neighbours would learn to count for more than they do in a sample.
             with torch.no_grad():
                 evidence = evidence + (1 - known[:, None]) * self._expected_evidence(bloch_given(evidence))
@@ -144,11 +146,11 @@ class Lattice(RecordModel):
         chances = _chances(effects[:, None], bloch[..., None, :])
         return torch.einsum("lak,lgsk->lags", _evidence(effects)[:, :, 0], chances).float()
 
-    def _effects(self, records: Tensor) -> Tensor:
+    def _effects(self, records: Tensor, on_host: np.ndarray) -> Tensor:
         """The Pauli components (L, G, S, 1 + axes) of each token's effect."""
         if self.space.has_local_bases:
-            effects = self.space.measurement.components_of(records.cpu().numpy())
-            return self.effects.new_tensor(effects).permute(2, 0, 1, 3)[self.order]
+            effects = self.space.measurement.components_of(on_host).astype(np.float32)
+            return sent(effects, records.device).permute(2, 0, 1, 3)[self.order]
         tokens = records.permute(2, 0, 1)[self.order].clamp(max=self.space.tokens)
         return self.effects[torch.arange(len(tokens), device=tokens.device)[:, None, None], tokens]
 
