@@ -1,5 +1,5 @@
-# kubectl apply -f infra/kuberay-job.yaml: needs the KubeRay operator, the image of infra/Dockerfile, and a
-# ReadWriteMany volume claim named qdist-shared.
+# kubectl apply -f infra/kuberay-job.yaml: needs KubeRay 1.6 or later, the image of infra/Dockerfile on every node
+# or in a registry, and a ReadWriteMany volume claim named qdist-shared.
 apiVersion: ray.io/v1
 kind: RayJob
 metadata:
@@ -8,7 +8,14 @@ spec:
   entrypoint: python launch/gen_data.py heisenberg-100-large --out /shared/h100-large
   shutdownAfterJobFinishes: true
   backoffLimit: 3  # a repeated job resumes
+  submitterPodTemplate:
+    spec:
+      restartPolicy: Never
+      containers:
+        - {name: submitter, image: "qdist:latest", imagePullPolicy: IfNotPresent}
   rayClusterSpec:
+    rayVersion: "2.61.0"  # that of the image; the operator wants it before it makes a token
+    authOptions: {mode: token}
     headGroupSpec:
       rayStartParams: {num-cpus: "0", disable-usage-stats: "true"}
       template: &pod
@@ -16,6 +23,7 @@ spec:
           containers:
             - name: ray
               image: qdist:latest
+              imagePullPolicy: IfNotPresent
               resources:
                 requests: {cpu: "8", memory: 16Gi}
                 limits: {cpu: "8", memory: 16Gi}

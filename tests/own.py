@@ -55,14 +55,6 @@ class Witness(Independent):
         return super().loss(batch)
 
 
-class Slow(Tilted):
-    """While the file ~/slow exists it takes its time over each state, so that a fault can strike in mid-job."""
-
-    def hamiltonian(self, conditions):
-        time.sleep(0.5 * (Path.home() / "slow").exists())
-        return super().hamiltonian(conditions)
-
-
 class Blind(Independent):
     """Reads out the maximally mixed state, in an ensemble whose members all agree on it."""
 

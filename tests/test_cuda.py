@@ -206,7 +206,7 @@ def test_trials_share_cuda_devices_and_ranks_do_not(chains, tmp_path):
 def test_simulation_takes_every_core_beside_cuda_devices(pool, tmp_path, monkeypatch):
     counts, pool_class = [], qdist.pool.actors._Pool
     monkeypatch.setattr(
-        "qdist.pool.actors._Pool", lambda make, n, items: counts.append(n) or pool_class(make, n, items)
+        "qdist.pool.actors._Pool", lambda make, job, n, items: counts.append(n) or pool_class(make, job, n, items)
     )
     qdist.generate(RECIPE, out=tmp_path / "dataset")
     assert counts == [5]

@@ -13,8 +13,8 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from qdist.environment import stall_seconds, tune_own_process
-from qdist.errors import QdistError
-from qdist.pool.cluster import cluster
+from qdist.errors import QdistError, first_line
+from qdist.pool.cluster import cluster, spare_actors
 from qdist.pool.nodes import Needs, capacity, check_nodes, seconds_without_workers
 from qdist.progress import say
 
@@ -27,23 +27,35 @@ _LONGEST_ITEM = 100  # times the patience for a stall
 class _Actor:
     """It works on one thread, so that its results do not depend on how many actors share a machine."""
 
-    def __init__(self, start: Callable[[], Any], work: Callable[[Any, Any], Any]) -> None:
+    def __init__(self) -> None:
         tune_own_process()
-        self.start, self.work, self.state = start, work, None
+        self.job: Any = None
 
     def name(self) -> str:
         return f"the Ray actor with pid {os.getpid()} on {socket.gethostname()}"
 
-    def run(self, item: Any) -> Any:
+    def run(self, job: list[Any], item: Any) -> Any:
+        """`job` holds a reference to the pickled `start` and `work`. Ray would fetch a bare one for every item."""
         try:
-            if self.state is None:
-                self.state = self.start()
+            if job != self.job:
+                self.job = self.state = None
+                start, self.work = _unpickled(*job)
+                self.state, self.job = start(), job
                 if "torch" in sys.modules:
                     sys.modules["torch"].set_num_threads(1)
                 threadpool_limits(1)
             return self.work(self.state, item)
         except (QdistError, OSError) as error:
             return error  # raised, it would arrive wrapped in a traceback
+
+
+def _unpickled(reference: Any) -> Any:
+    import ray
+
+    try:
+        return ray.cloudpickle.loads(ray.get(reference))
+    except ImportError as error:  # on a node that joined after the others were checked
+        raise QdistError(f"{socket.gethostname()} lacks a module ({first_line(error)}); install it there.") from error
 
 
 def map_on_pool[State, Item, Result](
@@ -64,12 +76,27 @@ def map_on_pool[State, Item, Result](
         check_nodes(needs, (start, work))
         options: dict[str, Any] = {"num_cpus": 1, "num_gpus": share, "concurrency_groups": {"watch": 1}}
         kind: Any = ray.remote(**options)(_Actor)
-        pool = _Pool(lambda: kind.remote(start, work), min(count, len(items)), items)
+        # A new actor spends seconds on its imports, so a command's later pools take over those of its first.
+        spare = spare_actors()
+        dismiss_spare_actors(unless=share)
+        job = [ray.put(ray.cloudpickle.dumps((start, work)))]
+        pool = _Pool(lambda: spare.pop()[1] if spare else kind.remote(), job, min(count, len(items)), items)
         try:
             yield from map(pool.result, range(len(items)))
         finally:
             for worker in pool.workers:
-                ray.kill(worker.actor)
+                if worker.name and worker.task is None:
+                    spare.append((share, worker.actor))
+                else:
+                    ray.kill(worker.actor)
+
+
+def dismiss_spare_actors(unless: float | None = None) -> None:
+    """Free their CPUs, `unless` they have this share of a GPU."""
+    spare = spare_actors()
+    dismissed, spare[:] = [one for one in spare if one[0] != unless], [one for one in spare if one[0] == unless]
+    for _, actor in dismissed:
+        sys.modules["ray"].kill(actor)
 
 
 @dataclass(eq=False)
@@ -87,8 +114,8 @@ class _Worker:
 class _Pool:
     """An actor that dies or stops answering is replaced, and its item goes to whichever is free."""
 
-    def __init__(self, make: Callable[[], Any], count: int, items: Sequence[Any]) -> None:
-        self.make, self.items, self.workers = make, items, [_Worker(make()) for _ in range(count)]
+    def __init__(self, make: Callable[[], Any], job: list[Any], count: int, items: Sequence[Any]) -> None:
+        self.make, self.job, self.items, self.workers = make, job, items, [_Worker(make()) for _ in range(count)]
         self.waiting, self.done, self.failures = list(range(len(items))), dict[int, Any](), Counter[int | None]()
         self.manned, self.patience = time.monotonic(), stall_seconds()
 
@@ -113,7 +140,7 @@ class _Pool:
                 worker.ping, worker.asked = worker.actor.name.options(concurrency_group="watch").remote(), now
             if worker.name and worker.task is None and self.waiting and self.waiting[0] < limit:
                 worker.item, worker.began = heappop(self.waiting), now
-                worker.task = worker.actor.run.remote(self.items[worker.item])
+                worker.task = worker.actor.run.remote(self.job, self.items[worker.item])
 
     def _take(self, worker: _Worker, call: Any) -> None:
         import ray

@@ -23,6 +23,7 @@ from qdist.errors import QdistError, first_line
 
 _TOKEN = secrets.token_hex(32)  # one for the process, since Ray reads it only once
 _KEEPER = ContextVar[ExitStack]("keeper")
+_SPARE: list[list[Any]] = []
 _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
 
 
@@ -45,7 +46,14 @@ def cluster(workers: int | None = None) -> Iterator[None]:
             address = os.environ.get("RAY_ADDRESS")
             _KEEPER.get(own).enter_context(process_kept())
             _KEEPER.get(own).enter_context(_joined(address) if address else _embedded(workers or usable_cores()))
+            _SPARE.append([])
+            _KEEPER.get(own).callback(_SPARE.clear)
         yield
+
+
+def spare_actors() -> list[Any]:
+    """Those that wait for a command's next pool. A Ray that the user started outlives the command, and keeps none."""
+    return _SPARE[0] if _SPARE else []
 
 
 @contextmanager

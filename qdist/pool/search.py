@@ -9,6 +9,7 @@ from typing import Any
 from qdist.environment import environment
 from qdist.errors import QdistError, first_line
 from qdist.formats.sweeps import Parameter, SweepFile
+from qdist.pool.actors import dismiss_spare_actors
 from qdist.pool.cluster import cluster
 from qdist.pool.nodes import Needs, capacity, check_nodes
 from qdist.progress import progress
@@ -40,6 +41,7 @@ def search(
         from ray import cluster_resources, tune
 
         cleanup.callback(remove_folder, scratch)
+        dismiss_spare_actors()
         devices, share = capacity(workers and workers * ranks)
         if share and ranks > 1:  # trials may share a GPU, but NCCL's ranks may not
             devices, share = min(devices, int(cluster_resources()["GPU"])), 1
@@ -51,7 +53,11 @@ def search(
         space = {name: _domain(p, sweep.method) for name, p in parameters.items() if p.kind != "constant"}
         at_once, trainable = devices // ranks, tune.with_resources(run, {"cpu": ranks, "gpu": share * ranks})
         config = tune.TuneConfig(
-            metric="value", mode="min", num_samples=_count(sweep), search_alg=_searcher(sweep, at_once)
+            metric="value",
+            mode="min",
+            num_samples=_count(sweep),
+            search_alg=_searcher(sweep, at_once),
+            reuse_actors=True,  # a new one would import torch anew
         )
         bar, retries = (
             progress(None, "sweep", "trial", total=_count(sweep), delay=0),

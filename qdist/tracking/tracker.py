@@ -8,8 +8,10 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from netrc import NetrcParseError, netrc
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from qdist.environment import environment, process_kept
 from qdist.errors import QdistError, first_line
@@ -96,15 +98,13 @@ def track(folder: Path, job: str, config: Mapping[str, Any], *, enabled: bool = 
 
 def user_variables(project: str | None, entity: str | None, group: str | None) -> dict[str, str]:
     """What lets a Ray worker, which has another home and environment, log where this process would."""
-    from requests.utils import get_netrc_auth
-
     named = {
         "WANDB_PROJECT": project,
         "WANDB_ENTITY": entity,
         "WANDB_RUN_GROUP": group,
         "WANDB_MODE": _mode().get("mode"),
     }
-    named["WANDB_API_KEY"] = (get_netrc_auth(os.environ.get("WANDB_BASE_URL", _SERVER)) or (None, None))[1]
+    named["WANDB_API_KEY"] = _saved_key()
     own = {
         name: value
         for name, value in os.environ.items()
@@ -159,11 +159,18 @@ def _tracked(folder: Path, name: str, job: str, config: Mapping[str, Any]) -> It
                     wandb.teardown()
 
 
+def _saved_key() -> str | None:
+    """What `wandb login` left. It names a server with its port."""
+    with suppress(OSError, NetrcParseError):
+        path = Path(os.environ.get("NETRC") or "~/.netrc").expanduser()
+        entry = netrc(path).hosts.get(urlsplit(os.environ.get("WANDB_BASE_URL", _SERVER)).netloc)
+        return entry[2] if entry else None
+    return None
+
+
 def _mode() -> dict[str, Any]:
     """Where the user has set W&B up, the choice is left to its own settings."""
-    from requests.utils import get_netrc_auth
-
     chosen = {"WANDB_MODE", "WANDB_API_KEY", "WANDB_IDENTITY_TOKEN_FILE"} & {k for k, v in os.environ.items() if v}
-    if not (chosen or get_netrc_auth(os.environ.get("WANDB_BASE_URL", _SERVER))):
+    if not (chosen or _saved_key()):
         return {"mode": "offline"}
     return {} if os.environ.get("WANDB_MODE") in ("offline", "dryrun", "disabled") else {"resume": "allow"}

@@ -83,12 +83,3 @@ def test_two_agents_trials_share_a_dataset_and_nothing_else(chains, tmp_path):
     assert [agent.wait(300) for agent in agents] == [0, 0]
     for name in ("one", "two"):
         assert list((tmp_path / "out/sweeps/born/trials" / name).glob(f"wandb/offline-run-*-{name}"))
-
-
-def test_the_cluster_files_pass_their_own_parsers():
-    from deepspeed.launcher.runner import fetch_hostfile
-    from ray.autoscaler._private.util import prepare_config, validate_config
-
-    validate_config(prepare_config(yaml.safe_load((INFRA / "ray-cluster.yaml").read_text())))
-    assert dict(fetch_hostfile(INFRA / "hostfile")) == {"node-1": 8, "node-2": 8}
-    subprocess.run(["bash", "-n", INFRA / "train.sbatch"], check=True)

@@ -46,7 +46,7 @@ def until(sign, *jobs, seconds=300):
     deadline = time.monotonic() + seconds
     while not sign():
         assert time.monotonic() < deadline and all(job.runs() for job in jobs), [job.said for job in jobs]
-        time.sleep(0.05)
+        time.sleep(0.2)
 
 
 class Job:
@@ -144,6 +144,7 @@ class Network:
         own = {
             "RAY_TMPDIR": "/run",
             "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_worker_niceness": "0",  # or actors would starve beside other tests, and be taken for dead
             "AWS_EC2_METADATA_DISABLED": "true",
             "OMP_NUM_THREADS": "1",
             "PYTHONPATH": str(REPOSITORY),

@@ -59,7 +59,7 @@ class Sandbox:
 
     def processes(self):
         alive = []
-        for process in psutil.process_iter():
+        for process in psutil.process_iter(["name", "cmdline"]):
             with suppress(psutil.Error):
                 # Ray's workers write their title over their environment, but keep the directory.
                 if process.environ().get("SANDBOX") == str(self.folder) or process.cwd() == str(self.folder):

@@ -131,7 +131,8 @@ def test_ranks_that_see_different_folders_all_stop_before_the_first_step(network
 def test_generation_ends_with_the_same_bytes_whatever_dies(network, first_job, pool, tmp_path):
     """node-2 has a GPU, and node-3 none; each must have an actor."""
     recipe = tmp_path / "slow.yaml"
-    recipe.write_text(f"family: tests.own:Slow\nshots: 100\nconditions: {{train: {60 * len(OF_GENERATION)}, test: 4}}")
+    states = {"train": 80 * len(OF_GENERATION), "test": 4}
+    recipe.write_text(f"family: tests.stack.slow:Slow\nsites: 3\nshots: 100\nconditions: {states}")
     generation = Generation(network, recipe, random.Random(KILLS))
     for fault in OF_GENERATION:
         generation.suffer(fault)
