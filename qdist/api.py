@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
     from qdist.formats.conditions import Conditions
-    from qdist.jobs.mitigate import MapSource
+    from qdist.importing.map_sources import MapSource
     from qdist.reports.page import Report
     from qdist.reports.plots import Figure
     from qdist.results.cleaned import CleanedMaps

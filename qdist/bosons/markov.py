@@ -1,12 +1,15 @@
 """A bath without memory: the Lindblad equation, solved by one propagator for all states."""
 
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from scipy.linalg import expm
+from scipy.sparse import block_diag, csr_array, kron
 
-from qdist.bosons.operators import commutator, real_superoperator
+from qdist.bosons.operators import commutator, real_superoperator, transposition
 from qdist.bosons.wigner import flushed
+
+_LARGEST_DENSE = 1024
 
 
 class Bath(Protocol):
@@ -22,14 +25,20 @@ class Bath(Protocol):
         """The mode's own states (B, N²)."""
 
 
+def sparse_kron(left: np.ndarray, right: np.ndarray) -> csr_array:
+    return kron(csr_array(left), csr_array(right), "csr")
+
+
 class MarkovBath:
-    def __init__(self, hamiltonian: np.ndarray, noise: np.ndarray, precision: type = np.float32) -> None:
-        """`noise` (N², N²) is the rest of the generator, on row-major ρ."""
-        self.closed, self.noise = real_superoperator(commutator(hamiltonian)), real_superoperator(noise)
-        self.precision, self._propagators = precision, dict[tuple[float, int], np.ndarray]()
+    def __init__(self, hamiltonian: np.ndarray, noise: Any, precision: type = np.float32) -> None:
+        """`noise` (N², N²) is the rest of the generator, on row-major ρ; dense or sparse."""
+        noise = csr_array(noise)
+        self.closed = real_superoperator(commutator(hamiltonian, kron=sparse_kron))
+        self.noise = real_superoperator(noise)
+        self.precision, self._propagators = precision, dict[tuple[float, int], Any]()
         # Where both are real, reversing H is conjugating the state, which transposes its vector.
-        self._transposed = np.arange(len(noise)).reshape(len(hamiltonian), -1).T.ravel()
-        self._real = not (hamiltonian.imag.any() or noise.imag.any())
+        self._transposed = transposition(len(hamiltonian))
+        self._real = not (hamiltonian.imag.any() or noise.data.imag.any())
 
     def lift(self, vectors: np.ndarray) -> np.ndarray:
         return flushed(vectors, self.precision)
@@ -40,24 +49,31 @@ class MarkovBath:
     def reduce(self, states: np.ndarray) -> np.ndarray:
         return states
 
-    def _propagator(self, duration: float, sign: int) -> np.ndarray:
+    def _propagator(self, duration: float, sign: int) -> Any:
         if (duration, sign) not in self._propagators:
             if sign < 0 and self._real:
-                found = self._propagator(duration, 1)[np.ix_(self._transposed, self._transposed)]
+                found = self._propagator(duration, 1)[self._transposed][:, self._transposed]
+            elif (half := self._propagators.get((duration / 2, sign))) is not None and half.dtype == float:
+                found = half @ half
             else:
-                found = flushed(_exponential(duration * (sign * self.closed + self.noise)), self.precision)
-            if len(self._propagators) > 7:  # a file may have another time for each map
+                found = _exponential(duration * (sign * self.closed + self.noise), self.precision)
+            if len(self._propagators) > 3:  # a file may have another time for each map
                 self._propagators.clear()
             self._propagators[duration, sign] = found
         return self._propagators[duration, sign]
 
 
-def _exponential(generator: np.ndarray) -> np.ndarray:
-    """Block by block: without a drive, each diagonal of ρ keeps to itself."""
+def _exponential(generator: csr_array, precision: type) -> Any:
+    """Block by block: without a drive, each diagonal of ρ keeps to itself. On many levels it then stays sparse."""
     from scipy.sparse.csgraph import connected_components
 
     count, block = connected_components(generator != 0, directed=False)
-    found = np.zeros_like(generator)
-    for members in (np.flatnonzero(block == number) for number in range(count)):
-        found[np.ix_(members, members)] = expm(generator[np.ix_(members, members)])
-    return found
+    members = [np.flatnonzero(block == number) for number in range(count)]
+    if count > 2 and len(block) > _LARGEST_DENSE:
+        blocks = [flushed(expm(generator[own][:, own].toarray()), precision) for own in members]
+        back = np.concatenate(members).argsort()
+        return csr_array(block_diag(blocks))[back][:, back]
+    dense = generator.toarray()
+    for own in members:
+        dense[np.ix_(own, own)] = expm(dense[np.ix_(own, own)])
+    return flushed(dense, precision)

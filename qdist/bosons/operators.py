@@ -64,14 +64,12 @@ class InitialState:
 
     def ket(self, levels: int) -> np.ndarray:
         """Not normalised: what lies above `levels` is missing from it."""
-        qutip = _qutip()
-
         value = self.value
         if self.kind == "fock":
             return (np.arange(levels) == value.real).astype(complex)
         if self.kind == "squeezed":
-            return qutip.squeeze(levels + 40, value).full()[:levels, 0]
-        state = qutip.coherent(levels, value, method="analytic").full()[:, 0]
+            return _qutip().squeeze(levels + 40, value).full()[:levels, 0]
+        state = np.cumprod([np.exp(-(abs(value) ** 2) / 2) + 0j, *(value / np.sqrt(np.arange(1, levels)))])
         if self.kind == "coherent":
             return state
         sign = 1 if self.kind == "cat" else -1
@@ -79,6 +77,12 @@ class InitialState:
 
     def __str__(self) -> str:
         return f"{self.kind} {self.value.real:.4g}" + (f"{self.value.imag:+.4g}j" if self.value.imag else "")
+
+
+def named_states(names: Any) -> list[InitialState]:
+    """From one name or several, as `InitialState.parse` reads them."""
+    listed = list(names) if isinstance(names, list | tuple) else [] if names is None else [names]
+    return [InitialState.parse(str(name)) for name in listed]
 
 
 def evolution(hamiltonian: np.ndarray, times: np.ndarray | float) -> np.ndarray:
@@ -101,22 +105,31 @@ def to_densities(vectors: np.ndarray) -> np.ndarray:
     return (0.5 + 0.5j) * square + (0.5 - 0.5j) * square.swapaxes(-1, -2)
 
 
-def real_superoperator(matrix: np.ndarray) -> np.ndarray:
-    """A map (N², N²) of row-major density matrices, as one of their real vectors."""
-    levels = round(len(matrix) ** 0.5)
-    return matrix.real + matrix.imag.reshape(-1, levels, levels).swapaxes(1, 2).reshape(matrix.shape)
+def padded(densities: np.ndarray, levels: int) -> np.ndarray:
+    """(…, N, N), on as many levels or more."""
+    return np.pad(densities, [(0, 0)] * (densities.ndim - 2) + [(0, levels - densities.shape[-1])] * 2)
 
 
-def commutator(left: np.ndarray, right: np.ndarray | None = None) -> np.ndarray:
-    """ρ → −i (left ρ − ρ right), on row-major ρ."""
+def transposition(levels: int) -> np.ndarray:
+    """The order (N²,) of a row-major matrix's entries that transposes it."""
+    return np.arange(levels**2).reshape(levels, levels).T.ravel()
+
+
+def real_superoperator(matrix: Any) -> Any:
+    """A map (N², N²) of row-major density matrices, dense or sparse, as one of their real vectors."""
+    return matrix.real + matrix.imag[:, transposition(round(matrix.shape[0] ** 0.5))]
+
+
+def commutator(left: np.ndarray, right: np.ndarray | None = None, kron: Any = np.kron) -> Any:
+    """ρ → −i (left ρ − ρ right), on row-major ρ. With SciPy's `kron` it is sparse."""
     one = np.eye(len(left))
-    return -1j * (np.kron(left, one) - np.kron(one, (left if right is None else right).T))
+    return -1j * (kron(left, one) - kron(one, (left if right is None else right).T))
 
 
-def dissipator(jump: np.ndarray) -> np.ndarray:
+def dissipator(jump: np.ndarray, kron: Any = np.kron) -> Any:
     """D[L] of the paper's Eq. 8, on row-major ρ."""
     decay = -0.5j * jump.conj().T @ jump
-    return np.kron(jump, jump.conj()) + commutator(decay, -decay)
+    return kron(jump, jump.conj()) + commutator(decay, -decay, kron)
 
 
 @cache

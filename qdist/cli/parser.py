@@ -50,7 +50,12 @@ COMMANDS = {
     "verify": ("check every shard against the manifest", "dataset", "", None),
     "train": ("train a model on a dataset", "dataset", "model ranks", "RUN"),
     "sample": ("draw records from a trained model", "run", "conditions shots! template seed workers", "DATASET"),
-    "estimate": ("classical shadows of a dataset", "dataset", f"{_PROPERTIES} overwrite", "FILE"),
+    "estimate": (
+        "classical shadows of a dataset, or states of Wigner maps",
+        "dataset",
+        f"{_PROPERTIES} plot overwrite",
+        "FILE",
+    ),
     "predict": (
         "a model's estimate, with model error",
         "run",
@@ -59,7 +64,7 @@ COMMANDS = {
     ),
     "score": ("negative log-likelihood of each record", "run path", "format given per-site overwrite", "FILE"),
     "parameters": ("the Hamiltonian and the noise that a run has learned", "run", "plot overwrite", "FILE"),
-    "mitigate": ("clean noisy Wigner maps", "run maps?", "model plot overwrite", "FILE"),
+    "mitigate": ("clean noisy Wigner maps", "run maps?", "model fidelity plot overwrite", "FILE"),
     "evaluate": ("check runs against a dataset's shots", "runs+ dataset", f"workers {_PROPERTIES}", "DIR"),
     "sweep": ("run a W&B sweep file on Ray, with no account", "file", "workers", "DIR"),
     "trial": ("one trial of a sweep, as its agent starts it", "", "", "DIR"),
@@ -111,7 +116,7 @@ def command_parser(command: str, *, optional: bool = False) -> argparse.Argument
     summary, positionals, flags, out = COMMANDS[command]
     parser = _Parser(
         prog=f"qdist {command}",
-        description=f"{summary.capitalize()}.",
+        description=f"{summary[0].upper()}{summary[1:]}.",
         epilog="Settings follow as key=value words; docs/reference.md lists them.",
         argument_default=argparse.SUPPRESS,
         allow_abbrev=False,

@@ -6,7 +6,7 @@ import numpy as np
 
 from qdist.bosons.recipe import initial_state
 from qdist.errors import QdistError
-from qdist.inference.cleaning import clean
+from qdist.inference.cleaning import clean, model_for
 from qdist.reports.map_comparison import MapComparison
 from qdist.reports.map_plots import mitigation_figure
 from qdist.reports.metrics import size_of
@@ -20,7 +20,9 @@ from qdist.training.runs import MapRun
 
 def require_unseen_maps(runs: Iterable[MapRun], dataset: MapDataset) -> None:
     if not (dataset.has_references("test") or any(shard.labels_sha256 for shard in dataset.shards("test"))):
-        raise QdistError(f"{dataset.path} has no clean maps to compare with; use mitigate, or import fiducial pairs.")
+        raise QdistError(
+            f"{dataset.path} has neither ideal maps nor references; use mitigate, or import fiducial pairs."
+        )
     tested = {tuple(dataset.conditions[condition]): condition for condition in dataset.manifest.splits["test"]}
     for run in runs:
         for row in run.seen["conditions"].tolist():
@@ -37,9 +39,11 @@ def compare_map_models(runs: Mapping[str, MapRun], dataset: MapDataset) -> Page:
     names = {number: str(initial_state(dataset.conditions[number])) for number in numbers}
     comparison = MapComparison(maps, arrays["state"], labels.get("ideal", arrays.get("reference")), names, horizon)
 
-    found: dict[str, CleanedMaps] = {name: clean(run, maps) for name, run in runs.items()}
-    if len(maps.space.rates) > 1 and all(run.config.model_name != "extrapolate" for run in runs.values()):
-        found["extrapolate"] = clean(None, maps)
+    models = {name: model_for(run, maps.space) for name, run in runs.items()}
+    found: dict[str, CleanedMaps] = {name: clean(model, maps) for name, model in models.items()}
+    can_extrapolate = len(maps.space.rates) > 1 and maps.space.echo
+    if can_extrapolate and all(run.config.model_name != "extrapolate" for run in runs.values()):
+        found["extrapolate"] = clean(model_for(None, maps.space), maps)
     for name, cleaned in found.items():
         if not cleaned.grid.matches(maps.space.grid):
             raise QdistError(f"{name} was trained on a grid of {cleaned.grid}; evaluate it on maps of that grid.")
@@ -49,7 +53,6 @@ def compare_map_models(runs: Mapping[str, MapRun], dataset: MapDataset) -> Page:
         table[name] |= comparison.trust(cleaned.error, np.logical_or(*cleaned.flags.values()), cleaned.wigner)
         if cleaned.density is not None and "ket" in labels:
             table[name] |= comparison.fidelity(cleaned.density, labels["ket"])
-    models = {name: run.load_model() for name, run in runs.items()}
     return Page(
         comparison.about,
         comparison.findings(table),

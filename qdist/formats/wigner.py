@@ -3,7 +3,7 @@
 Axis order, units and scale cannot be told from a square grid, so a file that is not in qdist's keys must state them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -29,8 +29,11 @@ class Conventions(Settings):
     """Of the axes' values: q = √2 Re α, or α itself."""
     scale: Literal["density", "parity"] | None = None
     """A density integrates to 1 over the axes as given; a parity is 1 for the vacuum at the origin."""
-    contrast: float = Field(1, gt=0, le=1)
-    """The parity measured where it should be 1."""
+    contrast: float | None = Field(None, gt=0, le=2)
+    offset: float | None = Field(None, gt=-1, lt=1)
+    """The parity measured is `contrast` times the true one, plus `offset`."""
+    echo: bool | None = None
+    """Of fiducial pairs: whether H ran backwards for the second half of τ, as by default."""
     rates: tuple[float, ...] | None = None
     time: float | None = Field(None, ge=0)
     shots: int | None = Field(None, ge=1)
@@ -46,9 +49,12 @@ class MapFile:
     notes: tuple[str, ...]
 
 
+def names_maps(names: Iterable[object]) -> bool:
+    return bool({"wigner", "noisy"} & {str(name).lower() for name in names})
+
+
 def holds_maps(paths: Sequence[Path]) -> bool:
-    names = read_arrays(paths[0], names_only=True) if paths[0].suffix.lower() == ".npz" else {}
-    return bool({"wigner", "noisy"} & {name.lower() for name in names})
+    return paths[0].suffix.lower() == ".npz" and names_maps(read_arrays(paths[0], names_only=True))
 
 
 def read_map_files(paths: Sequence[Path], stated: Conventions) -> MapFile:
@@ -88,8 +94,13 @@ def _read(arrays: Arrays, stated: Conventions) -> MapFile:
     if hamiltonian:
         Polynomial.parse(hamiltonian)
     # The parity's noise grows as its contrast is divided out.
-    counted = max(1, round(shots.min() * stated.contrast**2)) if shots.any() else None
-    space = check(MapSpace, {"grid": grid, "rates": rates.tolist(), "hamiltonian": hamiltonian, "shots": counted})
+    contrast, offset = stated.contrast or 1, stated.offset or 0
+    counted = max(1, round(shots.min() * contrast**2)) if shots.any() else None
+    space = check(
+        MapSpace,
+        {"grid": grid, "rates": rates.tolist(), "hamiltonian": hamiltonian, "shots": counted},
+        {"contrast": stated.contrast, "offset": stated.offset, "echo": _echo(arrays, stated)},
+    )
     notes: list[str] = []
 
     def standard(name: str, *inner: int) -> np.ndarray:
@@ -109,7 +120,7 @@ def _read(arrays: Arrays, stated: Conventions) -> MapFile:
             )
         maps = maps.reshape(-1, *inner, *grid.shape)[..., np.argsort(axes[1]), :][..., np.argsort(axes[0])]
         per_area = 1 / np.pi if stated.scale == "parity" else 0.5 if stated.units == "alpha" else 1
-        return _filled((maps * (per_area / stated.contrast)).astype(np.float32), name, notes)
+        return _filled(((maps * per_area - offset / np.pi) / contrast).astype(np.float32), name, notes)
 
     wigner = standard(key, max(1, len(rates)))
     wigner = wigner[:, np.argsort(rates)] if len(rates) else wigner
@@ -122,6 +133,13 @@ def _read(arrays: Arrays, stated: Conventions) -> MapFile:
     return MapFile(
         Maps(space, wigner, _times(arrays, "tau", None, len(wigner), None), True), reference, time, tuple(notes)
     )
+
+
+def _echo(arrays: Arrays, stated: Conventions) -> bool:
+    echo = np.asarray(arrays.get("echo", True) if stated.echo is None else stated.echo)
+    if echo.size != 1 or echo.dtype.kind not in "biu":
+        raise QdistError("its array 'echo' must be one value, true or false; mend it, or state echo=.")
+    return bool(echo.item())
 
 
 def _maps_key(arrays: Arrays) -> str:
@@ -170,8 +188,11 @@ def _filled(maps: np.ndarray, name: str, notes: list[str]) -> np.ndarray:
     return np.where(holes, sums / weights.clip(1e-30), maps).astype(np.float32)
 
 
-def integral_fault(maps: Maps) -> str | None:
-    """What to say if the maps' integrals, allowing for the window and for shot noise, are not 1."""
+def integral_fault(maps: Maps, *, calibrated: bool = True) -> str | None:
+    """What to say if the maps' integrals, allowing for the window and for shot noise, are not 1.
+
+    Unless they must be `calibrated`, it allows for any contrast and offset that a laboratory may have.
+    """
     grid = maps.space.grid
     integrals = grid.integral(maps.wigner).mean(1)
     noise = (
@@ -179,7 +200,11 @@ def integral_fault(maps: Maps) -> str | None:
         * grid.steps.prod()
         * np.sqrt(np.prod(grid.shape) / maps.wigner.shape[1])
     )
-    excess = np.maximum(0.75 - integrals, integrals - 1.1) - 4 * noise
+    lowest, highest = (0.75, 1.1) if calibrated else (0.3, 1.6)
+    excess = np.maximum(lowest - integrals, integrals - highest) - 4 * noise
+    if not calibrated:
+        above_background = integrals - np.median(maps.wigner, (1, 2, 3)) * grid.integral(np.ones(grid.shape))
+        excess = np.minimum(excess, np.maximum(lowest - above_background, above_background - highest) - 4 * noise)
     if excess.max() <= 0:
         return None
     row = excess.argmax()

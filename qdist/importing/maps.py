@@ -29,8 +29,10 @@ def import_maps(paths: Sequence[Path], out: PathLike, *layers: Overrides | None)
     chosen = check(MapImportSettings, *layers)
     file = read_map_files(paths, chosen)
     maps, rows, fault = file.maps, _rows_by_state(file), integral_fault(file.maps)
-    if fault and file.reference is not None:  # a model would learn from them
-        raise QdistError(f"{paths[0]}: {fault}.")
+    if file.reference is not None and (
+        gross := integral_fault(maps, calibrated=False)
+    ):  # a model would learn from them
+        raise QdistError(f"{paths[0]}: {gross}.")
     trained = 0 if file.reference is None else len(rows) - round(chosen.test_fraction * len(rows))
     blocks = [Block(condition=state, start=0, shots=len(own)) for state, own in enumerate(rows)]
     size = max(1, SHARD_BYTES * len(rows) // maps.wigner.nbytes)

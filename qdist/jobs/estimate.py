@@ -1,4 +1,4 @@
-"""`qdist estimate`: classical shadows of a dataset."""
+"""`qdist estimate`: classical shadows of a dataset, or tomography of Wigner maps."""
 
 from dataclasses import replace
 from typing import Any
@@ -8,19 +8,21 @@ from pydantic import Field
 
 from qdist.errors import QdistError
 from qdist.formats.base import BitOrder
+from qdist.importing.map_sources import MapSource, are_plain_maps, read_map_source
 from qdist.moments.frames import Estimator
 from qdist.mps.quimb_states import from_quimb, is_quimb
 from qdist.mps.state import Mps
-from qdist.outputs import PathLike
+from qdist.outputs import PathLike, picture_file
 from qdist.properties.asked import Properties
 from qdist.properties.targets import read_state
 from qdist.results.arrays import results_file
+from qdist.results.cavity import CavityStates
 from qdist.results.estimates import ErrorKind, Results
 from qdist.schema.estimate import Estimate
 from qdist.schema.geometry import Geometry
 from qdist.schema.povm import make_povm
 from qdist.schema.space import RecordSpace
-from qdist.settings import Overrides, Settings, check
+from qdist.settings import Overrides, Settings, check, stated
 from qdist.shadows.datasets import estimate_dataset
 from qdist.shadows.estimator import ShadowEstimator
 from qdist.shadows.refusals import require_room, require_within_reach
@@ -43,16 +45,24 @@ def estimate(
     *,
     out: PathLike | None = None,
     bit_order: BitOrder | None = None,
+    plot: PathLike | None = None,
     overwrite: bool = False,
     settings: Overrides | None = None,
     **asked: Any,
-) -> Results:
+) -> Results | CavityStates:
     """Properties of every condition, in order, from its own shots in all splits. By default, those of all pairs.
 
     The other keywords name properties, each with one or a list: `observables`, `subsystems`, `mutual`, `negativities`,
     `densities`, `fidelities`, `connected`, `structure_factor` and `staggered`. In place of a dataset it takes the
     Python objects that `import_data` does, or a quimb matrix product state, whose values are exact.
+
+    Wigner maps, as a file or as its arrays, give each map's state. They take `fidelities`, such as "cat 1.2", and a
+    file for a `plot`.
     """
+    if are_plain_maps(dataset, settings):
+        return _of_maps(dataset, out, plot, overwrite, settings, asked | stated(bit_order=bit_order))
+    if plot:
+        raise QdistError("--plot draws the fit to a Wigner map; for shots, leave it out, and call plot() in Python.")
     chosen, path = check(EstimateSettings, settings), results_file(out, overwrite, *asked.values())
     if is_quimb(dataset):
         results = _of_state(dataset, asked)
@@ -63,6 +73,32 @@ def estimate(
     if path:
         results.write(path)
     return results
+
+
+def _of_maps(
+    source: MapSource,
+    out: PathLike | None,
+    plot: PathLike | None,
+    overwrite: bool,
+    settings: Overrides | None,
+    asked: dict[str, Any],
+) -> CavityStates:
+    from qdist.bosons.operators import named_states
+    from qdist.inference.cavity import TomographySettings, cavity_states  # it brings much of SciPy
+
+    chosen, targets = check(TomographySettings, settings), named_states(asked.pop("fidelities", None))
+    if asked:
+        raise QdistError(f"{', '.join(asked)} is for qubits, and these are Wigner maps; ask only for fidelities.")
+    path, picture = results_file(out, overwrite, source), picture_file(plot, overwrite, [source])
+    maps, notes = read_map_source(source, chosen)
+    found = cavity_states(maps, chosen, targets, notes)
+    if path:
+        found.write(path)
+    if picture:
+        from qdist.reports.plots import write_figure  # it brings matplotlib
+
+        write_figure(picture, found.plot())
+    return found
 
 
 def _dataset(given: Any, bit_order: BitOrder | None) -> tuple[RecordDataset, tuple[str, ...]]:

@@ -84,4 +84,4 @@ def _map_arrays(dataset: MapDataset, split: Split | None) -> dict[str, Any]:
     arrays = {"noisy": maps.wigner, "tau": maps.time} if maps.fiducial else {"wigner": maps.wigner}
     ideal = {name: np.concatenate(rows) for name, rows in read_labels(dataset, ("ideal",), split).items()}
     about = stated(q=q, p=p, rates=space.rates, shots=space.shots, hamiltonian=space.hamiltonian)
-    return arrays | others | ideal | about
+    return arrays | others | ideal | about | ({} if space.echo else {"echo": False})

@@ -19,7 +19,9 @@ PROPERTIES = {
     "mutual": Entry("mutual", "0,1:2", "for two subsystems' Rényi-2 mutual information", "entropy:MutualInformation"),
     "negativities": Entry("negativity", "0,1:2", "for two subsystems' negativity", "negativity:Negativity"),
     "densities": Entry("density", "0,1", "for its reduced density matrix", "density:Density"),
-    "fidelities": Entry("fidelity", "STATE", "ghz, w, 010 or V.npy; of some sites with @0,1,2", "fidelity:Fidelity"),
+    "fidelities": Entry(
+        "fidelity", "STATE", "ghz, w, 010 or V.npy; of some sites with @0,1,2; of maps, 'cat 1.2'", "fidelity:Fidelity"
+    ),
     "connected": Entry("connected", "Z", "an axis: for connected correlations by displacement", "spatial:Connected"),
     "structure_factor": Entry(
         "structure-factor", "Z", "an axis; or Z@pi,pi for one wavevector, and not a grid", "spatial:StructureFactor"

@@ -18,13 +18,13 @@ def show_map(axis: Axes, wigner: np.ndarray, grid: Grid, title: str, limit: floa
     return axis.imshow(wigner, origin="lower", extent=extent, cmap="RdBu_r", vmin=-limit, vmax=limit)
 
 
-def _some_rows(maps: Maps) -> np.ndarray:
-    return np.unique(np.linspace(0, len(maps.time) - 1, 4).astype(int))
+def _some_rows(count: int) -> np.ndarray:
+    return np.unique(np.linspace(0, count - 1, 4).astype(int))
 
 
 def cleaning_figure(maps: Maps, cleaned: np.ndarray, grid: Grid, flags: Mapping[str, np.ndarray]) -> Figure:
     """Up to four maps at their lowest loss rate, above what became of them."""
-    rows = _some_rows(maps)
+    rows = _some_rows(len(maps.time))
     figure = Figure((1.2 + 2.6 * len(rows), 5.4), layout="compressed")
     panels = figure.subplots(2, len(rows), squeeze=False, subplot_kw={"xlabel": "q", "ylabel": "p"})
     for (above, below), row in zip(panels.T, rows, strict=True):
@@ -35,8 +35,25 @@ def cleaning_figure(maps: Maps, cleaned: np.ndarray, grid: Grid, flags: Mapping[
     return figure
 
 
+def tomography_figure(measured: np.ndarray, fit: np.ndarray, densities: np.ndarray, grid: Grid) -> Figure:
+    """For up to four maps: the data, the fit, what is left, and the state's photon distribution."""
+    rows = _some_rows(len(measured))
+    figure = Figure((12, 0.3 + 2.7 * len(rows)), layout="constrained")
+    for (data, fitted, left, photons), row in zip(figure.subplots(len(rows), 4, squeeze=False), rows, strict=True):
+        limit, residual = np.abs(measured[row]).max(), measured[row] - fit[row]
+        show_map(data, measured[row], grid, f"map {row}: data", limit)
+        figure.colorbar(show_map(fitted, fit[row], grid, "fit", limit), shrink=0.8)
+        figure.colorbar(show_map(left, residual, grid, "residual", np.abs(residual).max()), shrink=0.8)
+        for axis in (data, fitted, left):
+            axis.set(xlabel="q", ylabel="p")
+        photons.bar(range(densities.shape[-1]), densities[row].diagonal().real)
+        photons.set(xlabel="photons", ylabel="probability")
+        photons.locator_params("x", integer=True)
+    return figure
+
+
 def gallery_figure(maps: Maps) -> Figure:
-    rows = _some_rows(maps)
+    rows = _some_rows(len(maps.time))
     figure, grid = Figure((10.5, 4 if len(rows) < 3 else 2.8), layout="compressed"), maps.space.grid
     for axis, row in zip(figure.subplots(1, len(rows), squeeze=False)[0], rows, strict=True):
         wigner = maps.wigner[row, 0]
@@ -49,7 +66,7 @@ def gallery_figure(maps: Maps) -> Figure:
 def mitigation_figure(comparison: MapComparison, methods: Mapping[str, np.ndarray]) -> Figure:
     """The unseen state of median similarity for the first method, the first two named ones, and all against time."""
     maps, candidates = comparison.maps, np.flatnonzero(comparison.headline)
-    cosines = {name: similarity(wigner, comparison.clean) for name, wigner in methods.items()}
+    cosines = {name: similarity(wigner, comparison.target) for name, wigner in methods.items()}
     shown = {"a median state": candidates[np.argsort(next(iter(cosines.values()))[candidates])[len(candidates) // 2]]}
     for state, name in list(comparison.named.items())[:2]:
         shown[name] = np.flatnonzero((comparison.state == state) & (maps.time == comparison.time))[0]
@@ -62,7 +79,7 @@ def mitigation_figure(comparison: MapComparison, methods: Mapping[str, np.ndarra
     for axes, (label, row) in zip(panels, shown.items(), strict=True):
         for axis, name in zip(axes, names, strict=False):
             show_map(axis, methods[name][row], maps.space.grid, f"{name}\n{cosines[name][row]:.3f}")
-        image = show_map(axes[-1], comparison.clean[row], maps.space.grid, "reference" if maps.fiducial else "ideal")
+        image = show_map(axes[-1], comparison.target[row], maps.space.grid, "reference" if maps.fiducial else "ideal")
         axes[0].set_ylabel(f"{label}\np")
     for axis in panels[-1]:
         axis.set_xlabel("q")

@@ -9,6 +9,8 @@ import numpy as np
 
 from qdist.errors import some_of
 from qdist.results.arrays import NamedArrays
+from qdist.results.cavity import flat_keys, listing
+from qdist.schema.estimate import Estimates
 from qdist.schema.maps import Grid, Maps
 from qdist.settings import stated
 
@@ -16,27 +18,31 @@ if TYPE_CHECKING:
     from qdist.reports.plots import Figure
 
 FLAGS = {
-    "unfamiliar": "unlike the training maps, or not explained by the learned noise",
+    "unfamiliar": "not explained by the learned noise, or with errors of a third of the map",
     "fringes_lost": "fringes of a state so large would lie below the shot noise",
 }
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CleanedMaps(NamedArrays):
-    """`wigner` (B, P, Q) with `q`, `p` and the `FLAGS` (B,); where the model has them, `wigner_error` and `density`."""
+    """`wigner` (B, P, Q) with `q`, `p` and the `FLAGS` (B,); `density` and its quantities, as `estimate` gives them."""
 
     noisy: Maps
     grid: Grid
     wigner: np.ndarray
-    error: np.ndarray | None
+    error: np.ndarray
     density: np.ndarray | None
+    estimates: Estimates
+    targets: tuple[str, ...]
     flags: dict[str, np.ndarray]
+    contradicted: np.ndarray
+    """(B,): whether the model misses the noisy maps by much of what the noise did to them."""
     notes: tuple[str, ...]
 
     @cached_property
     def arrays(self) -> dict[str, np.ndarray]:  # type: ignore[override]
         q, p = self.grid.axes
-        optional = stated(wigner_error=self.error, density=self.density)
+        optional = stated(wigner_error=self.error, density=self.density) | flat_keys(self.estimates)
         return {"wigner": self.wigner, "q": q, "p": p, "time": self.noisy.time} | self.flags | optional
 
     def plot(self) -> "Figure":
@@ -47,10 +53,10 @@ class CleanedMaps(NamedArrays):
         return styled(cleaning_figure, self.noisy, self.wigner, self.grid, self.flags)
 
     def about(self) -> dict[str, Any]:
-        return {"notes": np.array(self.notes, str)}
+        return {"fidelity_names": np.array(self.targets, str), "notes": np.array(self.notes, str)}
 
     def table(self) -> Iterator[list[Any]]:
-        columns = [name for name in ("wigner", "wigner_error") if name in self]
+        columns = ["wigner", "wigner_error"]
         yield ["map", "q", "p", *columns, *FLAGS]
         for row, p, q in np.ndindex(self["wigner"].shape):
             values = [self[name][row, p, q] for name in columns]
@@ -61,8 +67,9 @@ class CleanedMaps(NamedArrays):
         lines = [
             f"{len(integrals):,} maps of {self.grid}; integrals from {integrals.min():.3f} to {integrals.max():.3f}"
         ]
-        if self.error is not None:
-            lines.append(f"typical error of a pixel: {np.sqrt(np.square(self.error).mean()):.2g}")
+        lines.append(f"typical error of a pixel: {np.sqrt(np.square(self.error).mean()):.2g}")
+        if self.estimates:
+            lines += listing(self.estimates, self.targets, room // 2)
         for flag, meaning in FLAGS.items():
             if rows := np.flatnonzero(self[flag]).tolist():
                 lines.append(f"{flag} ({meaning}): maps {some_of(rows)}")

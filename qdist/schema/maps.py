@@ -6,6 +6,7 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import AfterValidator, Field, model_validator
 
+from qdist.schema.estimate import Estimate, Estimates
 from qdist.settings import Settings
 
 MAX_POINTS = 512
@@ -63,10 +64,16 @@ class MapSpace(Settings):
     hamiltonian: str | None = None
     shots: int | None = Field(None, ge=1)
     """A pixel; none for noiseless maps, or where it is not known."""
+    contrast: float | None = Field(None, gt=0, exclude_if=lambda value: value is None)
+    offset: float | None = Field(None, exclude_if=lambda value: value is None)
+    """Those that were stated, in parity, and have been taken out of the maps."""
+    echo: bool = Field(True, exclude_if=lambda value: value)
+    """Whether H ran backwards for the second half of each fiducial sequence."""
 
     def __str__(self) -> str:
         rates = f"loss rates {', '.join(f'{rate:g}' for rate in self.rates)}" if self.rates else "no loss rates"
-        return f"Wigner maps of {self.grid}; {rates}" + (f"; {self.shots:,} shots a pixel" if self.shots else "")
+        shots = f"; {self.shots:,} shots a pixel" if self.shots else ""
+        return f"Wigner maps of {self.grid}; {rates}{shots}{'' if self.echo else '; no echo'}"
 
 
 @dataclass(frozen=True)
@@ -79,7 +86,23 @@ class Maps:
     time: np.ndarray
     """(B,)"""
     fiducial: bool = False
-    """Whether H ran backwards for the second half of that time."""
+    """Whether that time was a fiducial sequence, and the clean map is its reference."""
+
+
+def as_measured(
+    contrast: Estimate, offset: Estimate, space: MapSpace, taken_contrast: float = 1, taken_offset: float = 0
+) -> Estimates:
+    """The apparatus's own contrast and offset, in parity, from those that are left in maps.
+
+    The `space` holds what was stated of them, and more may have been taken out since.
+    """
+    stated = space.contrast or 1
+    scale = stated * taken_contrast
+    in_parity = np.pi * (scale * offset.value + stated * taken_offset) + (space.offset or 0)
+    return {
+        "contrast": Estimate(scale * contrast.value, scale * contrast.error),
+        "offset": Estimate(in_parity, np.pi * scale * offset.error),
+    }
 
 
 def with_shot_noise(maps: np.ndarray, shots: int, rng: np.random.Generator) -> np.ndarray:

@@ -22,12 +22,10 @@ from qdist.training.holdout import Holdout
 from qdist.training.readers import Readers
 from qdist.training.seen import SEEN
 from qdist.training.settings import Training
-from qdist.uncertainty.maps import Familiar
 
 _WINDOW_BYTES = 1 << 30
 _HELD_BLOCKS = 64
 _HELD_EXAMPLES = 512
-_OUTLINES = 2000
 Arrays = dict[str, np.ndarray]
 
 
@@ -114,15 +112,9 @@ class MapFeed:
         return Examples(Pairs(*inputs), wanted), sent(groups.shots[:, None] > 0, device)
 
     def save(self, out: Path) -> None:
-        every, trained, horizon = 1 + 2 * len(self.number) // _OUTLINES, [], 0.0
-        for block, arrays in self._blocks():
-            horizon = max(horizon, arrays["tau"].max())
-            if not self.holdout.held(block) and self.number[block] % every == 0:
-                trained += [arrays["reference"], arrays["noisy"][-1, 0].copy()]
-        held = np.array([arrays["noisy"][-1, 0] for arrays in self.held.values()])
-        familiar = Familiar.of(np.array(trained or held), held, self.space.grid, horizon)
+        horizon = max(arrays["tau"].max() for _, arrays in self._blocks())
         conditions = self.dataset.conditions[list(self.dataset.manifest.splits["train"])]
-        write_arrays(out / SEEN, vars(familiar) | {"conditions": conditions})
+        write_arrays(out / SEEN, {"horizon": np.array(horizon), "conditions": conditions})
 
     def _read(self, blocks: set[Block]) -> dict[int, Arrays]:
         shards = (shard for shard in self.shards if blocks & set(shard.blocks))

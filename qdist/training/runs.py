@@ -206,7 +206,7 @@ class MapRun(StoredRun):
 
     @cached_property
     def seen(self) -> dict[str, np.ndarray]:
-        """The `conditions` of its training states, and the fields of `Familiar`."""
+        """The `conditions` of its training states, and the `horizon` of its durations."""
         return read_arrays(self.path / SEEN)
 
 

@@ -1,44 +1,35 @@
-"""Which maps no model should be trusted on."""
-
-from dataclasses import dataclass
+"""How far to trust maps that were cleaned without finding a state."""
 
 import numpy as np
 
 from qdist.schema.maps import Grid, Maps, pixel_noise
 
-_FEATURES = 16  # a side
+_MOST_RELATIVE_ERROR = 0.3  # a cosine similarity of about 0.95
+_NEIGHBOURHOOD = 0.7  # in q and p: the vacuum's width
 
 
-@dataclass(frozen=True)
-class Familiar:
-    """Outlines of some training maps, and how far a held-out one lay from the nearest of them."""
-
-    outlines: np.ndarray
-    distance: np.ndarray
-    horizon: np.ndarray
-
-    @classmethod
-    def of(cls, trained: np.ndarray, held: np.ndarray, grid: Grid, horizon: float) -> "Familiar":
-        """From maps (B, P, Q)."""
-        known = _outlines(trained, grid, grid)
-        return cls(
-            known.astype(np.float32), 1 - (_outlines(held, grid, grid) @ known.T).max(1).min(), np.array(horizon)
-        )
-
-    def lacks(self, maps: Maps, trained_on: Grid) -> np.ndarray:
-        """Whether each state's least noisy map (B,) is unlike all of them."""
-        nearest = (_outlines(maps.wigner[:, 0], maps.space.grid, trained_on) @ self.outlines.T).max(1)
-        return 1 - nearest > max(2 * self.distance, 0.45)
+def error_beside(wigner: np.ndarray, other: np.ndarray, error: np.ndarray, grid: Grid) -> np.ndarray:
+    """The error of maps (B, P, Q) that have none of their own, from `other` estimates of them that have one."""
+    return np.sqrt(error**2 + _local_mean(np.square(wigner - other), grid))
 
 
-def _outlines(maps: np.ndarray, grid: Grid, window: Grid) -> np.ndarray:
-    """Maps blurred over coarse cells of the `window`, which removes shot noise; of unit length."""
-    blurs = []
-    for axis, (low, high, _) in zip(grid.axes, (window.q, window.p), strict=True):
-        centres, spacing = np.linspace(low, high, _FEATURES, retstep=True)
-        blurs.append(np.exp(-2 * ((centres[:, None] - axis) / spacing) ** 2))
-    coarse = (blurs[1] @ maps @ blurs[0].T).reshape(len(maps), -1)
-    return coarse / np.linalg.norm(coarse, axis=1, keepdims=True).clip(1e-300)
+def error_unmitigated(maps: Maps) -> np.ndarray:
+    """About how far (B, P, Q) the least noisy maps lie from the clean ones: as far as a photon is likely to be lost."""
+    grid, noisy = maps.space.grid, maps.wigner[:, 0]
+    lost = np.expm1(np.clip(_photons(maps) * maps.space.rates[0] * maps.time, 0, 1))
+    noise = pixel_noise(maps.wigner, maps.space.shots)
+    return np.sqrt(lost[:, None, None] ** 2 * _local_mean(noisy**2, grid) + noise[:, None, None] ** 2)
+
+
+def is_poorly_known(wigner: np.ndarray, error: np.ndarray) -> np.ndarray:
+    """(B,)"""
+    return np.square(error).sum((1, 2)) > _MOST_RELATIVE_ERROR**2 * np.square(wigner).sum((1, 2))
+
+
+def widened(error: np.ndarray, flagged: np.ndarray, grid: Grid) -> np.ndarray:
+    """A flagged map may lack half of a pure state's ∫W² = 1/2π."""
+    unknown = flagged / (4 * np.pi * grid.integral(np.ones(grid.shape)))
+    return np.sqrt(error**2 + unknown[:, None, None]).astype(np.float32)
 
 
 def fringes_lost(maps: Maps) -> np.ndarray:
@@ -46,12 +37,25 @@ def fringes_lost(maps: Maps) -> np.ndarray:
 
     Those of a cat with n̄ photons fade as exp(−2 n̄ (1 − e^{−κt})). Nothing in such maps tells if they were there.
     """
-    grid, rates = maps.space.grid, np.array(maps.space.rates)
-    q, p = grid.axes
-    noise = pixel_noise(maps.wigner, maps.space.shots)
-    photons = (grid.integral(maps.wigner[:, 0] * (q**2 + p[:, None] ** 2) / 2) - 0.5).clip(0)
-    kept = np.exp(-np.outer(maps.time, rates).clip(max=30))
-    contrast = np.exp(-2 * photons[:, None] / kept[:, :1] * (1 - kept))
+    kept = np.exp(-np.outer(maps.time, maps.space.rates).clip(max=30))
+    contrast = np.exp(-2 * _photons(maps)[:, None] * (1 - kept))
     # Fringes of full contrast have ∫W² = 1/4π.
-    signal = np.sqrt(np.square(contrast).sum(1) / (4 * np.pi * grid.steps.prod()))
-    return signal < 3 * noise
+    signal = np.sqrt(np.square(contrast).sum(1) / (4 * np.pi * maps.space.grid.steps.prod()))
+    return signal < 3 * pixel_noise(maps.wigner, maps.space.shots)
+
+
+def _photons(maps: Maps) -> np.ndarray:
+    """The mean number (B,) before the loss."""
+    grid, noisy = maps.space.grid, maps.wigner[:, 0]
+    q, p = grid.axes
+    # The corners show any offset, which would pass for many photons.
+    energy = (q**2 + p[:, None] ** 2) / 2
+    noisy = noisy - noisy[:, energy > np.quantile(energy, 0.9)].mean(1)[:, None, None]
+    now = (grid.integral(noisy * energy) / grid.integral(noisy).clip(0.3) - 0.5).clip(0)
+    return now * np.exp((maps.time * maps.space.rates[0]).clip(max=30))
+
+
+def _local_mean(squares: np.ndarray, grid: Grid) -> np.ndarray:
+    from scipy.ndimage import gaussian_filter
+
+    return gaussian_filter(squares, _NEIGHBOURHOOD / grid.steps[::-1], axes=(-2, -1))

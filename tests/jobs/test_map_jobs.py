@@ -123,12 +123,12 @@ def test_a_network_takes_finer_grids_and_more_rates_and_refuses_what_it_cannot_c
         assert cause in refused("mitigate", swin.path, tmp_path / "maps.npz", "--out", tmp_path / "clean.npz")
 
 
-def test_unfamiliar_maps_and_lost_fringes_are_flagged_and_get_wide_errors(lindblad, swin):
-    plain, strange = (lab_maps(ket, 0.2, usual)[0] for ket in (qutip.coherent(14, 0.6), qutip.basis(14, 5)))
-    for run in (lindblad, swin):
-        calm, alarmed = (qdist.mitigate(run, arrays) for arrays in (plain, strange))
-        assert (calm["unfamiliar"][0], alarmed["unfamiliar"][0]) == (False, True)
-        assert alarmed["wigner_error"].min() > 10 * calm["wigner_error"].mean()
+def test_flags_follow_the_real_error_and_not_the_look_of_a_map(lindblad, swin):
+    for run, time, is_wrong in ((lindblad, 0.2, False), (lindblad, 1.5, False), (swin, 0.2, False), (swin, 1.5, True)):
+        arrays, ideal = lab_maps(qutip.basis(14, 5), time, usual)  # unlike every training state
+        cleaned = qdist.mitigate(run, arrays)
+        assert (similarity(cleaned["wigner"][0], ideal) < 0.95) == is_wrong == cleaned["unfamiliar"][0]
+        assert abs(cleaned["parity"][0] + 1) < 3.5 * cleaned["parity_error"][0]
     faded = lab_maps((qutip.coherent(20, 2) + qutip.coherent(20, -2)).unit(), 3, usual)[0]
     for shots, lost in ((100, True), (10**9, False)):
         assert qdist.mitigate(maps=faded | {"shots": shots}, model="extrapolate")["fringes_lost"][0] == lost
@@ -202,4 +202,7 @@ def test_the_other_networks_learn(kerr, tmp_path, options):
     run = qdist.train(kerr, out=tmp_path / "run", model=options["model"], ranks=ranks, settings=settings)
     losses = [row["validation_loss"] for row in run.metrics if "validation_loss" in row]
     assert losses[-1] < losses[0]
-    assert np.isfinite(qdist.mitigate(run, kerr)["wigner"]).all()
+    cleaned, ideal = qdist.mitigate(run, kerr), qdist.export(kerr, settings={"split": "test"})["ideal"]
+    errors, bars = np.square(cleaned["wigner"] - ideal), np.square(cleaned["wigner_error"])
+    assert (errors < 4 * bars).mean() > 0.9
+    assert bars.mean() < 10 * errors.mean()

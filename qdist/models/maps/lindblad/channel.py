@@ -1,18 +1,22 @@
 """The noise channels that `lindblad` can learn, each a few numbers at any loss rate κ."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from qdist.bosons.markov import Bath, MarkovBath
+from qdist.bosons.markov import Bath, MarkovBath, sparse_kron
 from qdist.bosons.memory import Coordinate, MemoryBath
-from qdist.bosons.operators import commutator, dissipator, lowering
+from qdist.bosons.operators import commutator, dissipator, hamiltonian_matrix, lowering
 
 JUMPS = ("κ D[a]", "κ D[a†]", "κ D[n]", "κ D[a²]", "D[a†]", "D[n]")
-MARKOV = (*JUMPS, "κ n in H", "κ n² in H")
+SHIFTS = ("κ n in H", "κ n² in H")
+MARKOV = (*JUMPS, *SHIFTS)
 """The strength of each term."""
-MEMORY = ("frequency", "width", "coupling / √κ", "κ D[n]", "κ n in H", "κ n² in H")
+MEMORY = ("frequency", "width", "coupling / √κ", "κ D[n]", *SHIFTS)
 """A damped auxiliary mode takes the photons, and may give them back."""
 _MEMORY_LEVELS = 4
 _MEMORY_STEP = 0.1
@@ -20,7 +24,7 @@ _MEMORY_STEP = 0.1
 
 @dataclass(frozen=True)
 class Channel:
-    hamiltonian: np.ndarray
+    hamiltonian: str
     parameters: np.ndarray
     """Those of `MARKOV` or of `MEMORY`."""
 
@@ -28,33 +32,46 @@ class Channel:
     def has_memory(self) -> bool:
         return len(self.parameters) == len(MEMORY)
 
-    def bath(self, rate: float) -> Bath:
-        levels = len(self.hamiltonian)
+    @property
+    def names(self) -> tuple[str, ...]:
+        return MEMORY if self.has_memory else MARKOV
+
+    def changed(self, change: np.ndarray) -> "Channel":
+        return replace(self, parameters=self.parameters + change)
+
+    def bath(self, rate: float, levels: int) -> Bath:
+        hamiltonian = hamiltonian_matrix(self.hamiltonian, levels)
         if not self.has_memory:
             strengths = self.parameters * [rate if name.startswith("κ") else 1 for name in MARKOV]
-            return MarkovBath(self.hamiltonian, np.tensordot(strengths, _generators(levels), 1), np.float64)
+            noise = sum(strength * term for strength, term in zip(strengths, _generators(levels), strict=True))
+            return MarkovBath(hamiltonian, noise, np.float64)
         frequency, width, coupling, dephasing, shift, kerr = self.parameters
         n = np.arange(levels)
         energies = shift * n + kerr * n**2
         diagonal = -rate * (dephasing / 2 * (n[:, None] - n) ** 2 + 1j * (energies[:, None] - energies))
         loss = Coordinate(frequency, abs(width), coupling * rate**0.5, _MEMORY_LEVELS)
-        return MemoryBath(self.hamiltonian, loss, diagonal[..., None, None], _MEMORY_STEP)
+        return MemoryBath(hamiltonian, loss, diagonal[..., None, None], _MEMORY_STEP)
 
-    def __str__(self) -> str:
-        names = MEMORY if self.has_memory else MARKOV
-        terms = ", ".join(
-            f"{name}: {value:.3g}" for name, value in zip(names, self.parameters.round(4), strict=True) if value
-        )
-        return f"learned channel, {'with' if self.has_memory else 'without'} memory: {terms}"
+    def baths(self, rates: Sequence[float], levels: int) -> list[Bath]:
+        return [self.bath(rate, levels) for rate in rates]
 
 
-@lru_cache(maxsize=1)
-def _generators(levels: int) -> np.ndarray:
+@lru_cache(maxsize=4)
+def _generators(levels: int) -> list[csr_array]:
     a = lowering(levels)
     n = a.T @ a
-    return np.array([*map(dissipator, (a, a.T, n, a @ a, a.T, n)), commutator(n), commutator(n @ n)])
+    jumps = [dissipator(jump, sparse_kron) for jump in (a, a.T, n, a @ a, a.T, n)]
+    return [*jumps, *(commutator(shift, kron=sparse_kron) for shift in (n, n @ n))]
 
 
-def there_and_back(bath: Bath, vectors: np.ndarray, tau: float) -> np.ndarray:
-    """States (B, N²) after a fiducial sequence."""
-    return bath.reduce(bath.advance(bath.advance(bath.lift(vectors), tau / 2), tau / 2, -1))
+def after(bath: Bath, vectors: np.ndarray, duration: float, echo: bool) -> np.ndarray:
+    """States (B, N²) after so long. With an `echo`, H runs backwards for the second half."""
+    halfway = bath.advance(bath.lift(vectors), duration / 2)
+    return bath.reduce(bath.advance(halfway, duration / 2, -1 if echo else 1)).astype(float)
+
+
+def compact(transfer: np.ndarray) -> Any:
+    """What a channel makes of each entry of a state (N², N²), sparse where that is quicker."""
+    return (
+        csr_array(transfer, dtype=float) if np.count_nonzero(transfer) < transfer.size / 8 else transfer.astype(float)
+    )

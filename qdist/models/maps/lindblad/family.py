@@ -1,6 +1,7 @@
 """A prior learned from the training states, where they are all one state moved about in phase space.
 
-It is only a hypothesis: each new state is tested against it, and one that does not fit is found without it.
+It is only a hypothesis: each new state is tested against it, and one that does not fit is found without it. Its
+purity and its parity are never taken from here.
 """
 
 import numpy as np
@@ -8,10 +9,10 @@ from scipy.optimize import least_squares
 from scipy.special import expit
 
 from qdist.bosons.operators import evolution, lowering, projectors, to_densities, to_vectors
-from qdist.models.maps.lindblad.tomography import Posterior
+from qdist.bosons.tomography.posterior import Posterior
 
 _ALIKE = 0.9  # mean fidelity
-_LEAST_DOUBT = 0.05
+_DOUBT = 0.5  # the share of the free fit's variance that stays in the errors, however well the family fits
 
 
 def _displacement(alpha: complex, levels: int) -> np.ndarray:
@@ -31,25 +32,32 @@ def common_ket(states: np.ndarray) -> np.ndarray:
     return kets[:, -1] * (weights[-1] > _ALIKE)
 
 
-def with_family(free: Posterior, ket: np.ndarray, matrix: np.ndarray, values: np.ndarray, noise: float) -> Posterior:
-    """The mixture of a `free` fit and the best displaced `ket`, by how well each explains the `values`."""
+def with_family(free: Posterior, deviations: np.ndarray, ket: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mixture of a `free` fit and the best displaced `ket`, by how well each fits; with its deviations.
 
-    def state(alpha: np.ndarray) -> np.ndarray:
-        moved = _displacement(alpha @ [1, 1j], len(ket)) @ ket
-        return to_vectors(projectors(moved / np.linalg.norm(moved)))
+    The ket may be heated, so that the family holds mixed states too.
+    """
+    fit = free.leanest
+    problem, levels = fit.problem, fit.problem.design.levels
+    ket = np.pad(ket, (0, levels - len(ket)))
+    heated = lowering(levels).T @ ket
+    kets = np.array([ket, heated / np.linalg.norm(heated)])
+
+    def state(parameters: np.ndarray) -> np.ndarray:
+        real, imaginary, heat = parameters
+        mixture = [1 - heat, heat] @ to_vectors(projectors(kets @ _displacement(real + 1j * imaginary, levels).T))
+        return mixture / mixture[:: levels + 1].sum()
+
+    def residuals(parameters: np.ndarray) -> np.ndarray:
+        unknowns = np.append(free.contrast * state(parameters), free.unknowns[-1])
+        return (problem.design.matrix @ unknowns - problem.values) / problem.variance**0.5
 
     start = _centre(to_densities(free.state))
-    best = least_squares(lambda alpha: (matrix @ state(alpha) - values) / noise, [start.real, start.imag], max_nfev=30)
+    best = least_squares(
+        residuals, [start.real, start.imag, 0.01], bounds=([-np.inf, -np.inf, 0], [np.inf, np.inf, 0.5]), max_nfev=20
+    )
     # The free fit gains about 1 in χ² for each direction that the data fix, even where the family is right.
-    freedom = np.square(free.deviations @ matrix.T / noise).sum()
-    gain = 2 * best.cost - free.misfit / noise**2
-    share = expit((gain - freedom - 3 * np.sqrt(2 * freedom)) / 2)
-    steps = np.linalg.cholesky(np.linalg.inv(best.jac.T @ best.jac + np.eye(2))).T
-    own, doubt = state(best.x), max(share, _LEAST_DOUBT)
-    moves = np.array([state(best.x + step) - own for step in steps])
-    deviations = [
-        np.sqrt(1 - share) * moves,
-        np.sqrt(doubt) * free.deviations,
-        np.sqrt(doubt * (1 - share)) * (free.state - own),
-    ]
-    return Posterior(share * free.state + (1 - share) * own, np.vstack(deviations), free.misfit)
+    gain = 2 * best.cost - fit.squares / problem.variance
+    share = expit((gain - fit.freedom - 3 * np.sqrt(2 * fit.freedom)) / 2)
+    mean = share * free.state + (1 - share) * state(best.x)
+    return mean, np.sqrt(max(share, _DOUBT)) * np.vstack([deviations, free.state - mean])

@@ -1,66 +1,132 @@
-"""Learning a channel from fiducial pairs: each reference's state, sent through it, must give the noisy maps."""
+"""Learning a channel and its errors from fiducial pairs, or saying why there is none."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import least_squares
+from scipy.optimize import least_squares, lsq_linear
 
-from qdist.bosons.wigner import wigner_maps, wigner_matrix
+from qdist.bosons.tomography.extent import MAX_LEVELS, cutoff_for, reach
+from qdist.bosons.tomography.measurements import Calibration
+from qdist.bosons.tomography.single import reconstruct
+from qdist.errors import QdistError
 from qdist.models.maps.base import Fiducials
-from qdist.models.maps.lindblad.channel import JUMPS, MARKOV, Channel, there_and_back
-from qdist.models.maps.lindblad.tomography import Measurements
-from qdist.schema.maps import pixel_noise
+from qdist.models.maps.lindblad.channel import JUMPS, MARKOV, Channel
+from qdist.models.maps.lindblad.pairs import Evidence, Score
+from qdist.schema.estimate import Estimate
+
+MOST_UNEXPLAINED = 0.1
+"""Of what the noise did to the maps, by sums of squares: a miss of a third."""
+_STEP = 1e-3  # of a finite difference; large enough for single precision
+_LARGEST = 30  # no parameter lies further from 0 than this, in its unit
+_ROUNDING = 1e-5  # a misfit below this is that of the cutoff
 
 
 @dataclass(frozen=True)
-class Evidence:
-    pairs: Fiducials
-    states: np.ndarray
-    """(B, N²), of the references."""
-
-    @classmethod
-    def of(cls, pairs: Fiducials, levels: int) -> "Evidence":
-        transform = wigner_matrix(pairs.maps.space.grid, levels)
-        seen = Measurements.of(transform @ transform.T, pairs.reference.reshape(len(pairs.time), -1) @ transform.T)
-        return cls(pairs, seen.nearest_states())
-
-    def earliest(self) -> "Evidence":
-        """Pairs whose references have not yet left a trace in the bath."""
-        first = self.pairs.time == self.pairs.time.min()
-        return Evidence(self.pairs[first], self.states[first])
-
-    def residuals(self, channel: Channel) -> np.ndarray:
-        """(B, R, P, Q)"""
-        maps = self.pairs.maps
-        predicted = np.empty((*maps.wigner.shape[:2], self.states.shape[1]))
-        for column, bath in enumerate(map(channel.bath, maps.space.rates)):
-            for tau in np.unique(maps.time):
-                predicted[maps.time == tau, column] = there_and_back(bath, self.states[maps.time == tau], tau)
-        return wigner_maps(predicted, maps.space.grid) - maps.wigner
-
-    def misfit(self, channel: Channel) -> float:
-        """The share of the maps' sum of squares that neither the channel nor shot noise explains."""
-        maps = self.pairs.maps
-        noise = np.square(pixel_noise(maps.wigner, maps.space.shots)).mean() * (1 - np.pi**2 * maps.wigner**2).mean()
-        return float((np.square(self.residuals(channel)).mean() - noise) / np.square(maps.wigner).mean())
-
-    def best(self, hamiltonian: np.ndarray, start: np.ndarray) -> Channel:
-        def residuals(offsets: np.ndarray) -> np.ndarray:
-            return self.residuals(Channel(hamiltonian, start + offsets - 1)).ravel()
-
-        # Parameters near 1 give each the same finite difference, large enough for single precision.
-        found = least_squares(residuals, np.ones(len(start)), diff_step=1e-4, ftol=1e-4, xtol=1e-5, max_nfev=15).x
-        return Channel(hamiltonian, start + found - 1)
+class Learned:
+    channel: Channel
+    """The nearest to the estimate that has no negative rate."""
+    estimate: np.ndarray
+    """Of its parameters. It is unbiased, so a rate near 0 may lie below it."""
+    deviations: np.ndarray
+    """(k, parameters): independent changes of them, each of one standard error."""
+    score: Score
 
 
-def learn_channel(hamiltonian: np.ndarray, evidence: Evidence, held: Evidence, memory: bool | None) -> Channel:
-    """With or without `memory`; by default, with it only where the held-out pairs are clearly better explained."""
-    parameters = evidence.best(hamiltonian, 0.5 * np.eye(len(MARKOV))[0]).parameters
-    parameters[: len(JUMPS)] = parameters[: len(JUMPS)].clip(0)
-    markov, held = Channel(hamiltonian, parameters), held.earliest()
-    if memory is False or (memory is None and held.misfit(markov) < 1e-4):
-        return markov
-    pace = 2 / evidence.pairs.maps.time.max()  # what the pairs can resolve
-    start = np.array([0, pace, (pace / 4) ** 0.5, 0, 0, 0])
-    remembering = evidence.earliest().best(hamiltonian, start)
-    return remembering if memory or held.misfit(remembering) < held.misfit(markov) / 2 else markov
+def levels_for(pairs: Fiducials) -> int:
+    return cutoff_for(reach(pairs.reference, pairs.maps.space.grid).max() + 3)
+
+
+def measure_calibration(pairs: Fiducials) -> Estimate:
+    """The contrast and the offset, from the mean of many maps: that is a state's map too, and has little noise.
+
+    The smallest states leave the most background to be seen.
+    """
+    space = pairs.maps.space
+    sizes = reach(pairs.reference, space.grid)
+    small = sizes <= np.quantile(sizes, 0.4)
+    mean = np.concatenate([np.unique(pairs.reference[small], axis=0), *pairs.maps.wigner[small]]).mean(0, dtype=float)
+    return reconstruct(mean, space.model_copy(update={"shots": None}), Calibration(), stretch=1).posterior.calibration
+
+
+def learn_channel(hamiltonian: str, evidence: Evidence, memory: bool | None) -> Learned:
+    """With or without `memory`; by default, with it only where no other channel explains the pairs, and it does."""
+    if (top := evidence.states[:, :: evidence.levels + 1].mean(0)[-2:].sum()) > 0.03:
+        remedy = "raise model.levels, or check" if evidence.levels < MAX_LEVELS else "check"
+        raise QdistError(
+            f"the references have {top:.0%} in the top two of {evidence.levels} Fock levels; {remedy} their units."
+        )
+    stated = Channel(hamiltonian, np.eye(len(MARKOV))[0])
+    _require_echo_as_stated(stated, evidence)
+    found = _fitted(stated, evidence)
+    if memory or (memory is None and found.score.misfit > _ROUNDING):
+        early, pace = evidence.earliest(), 2 / evidence.pairs.maps.time.max()
+        remembering = _fitted(Channel(hamiltonian, np.array([0, pace, (pace / 4) ** 0.5, 0, 0, 0])), early)
+        if memory or remembering.score.excess < _refined(found.channel, early).score.excess / 2:
+            found, evidence = remembering, early
+    if found.score.misfit > _ROUNDING:
+        done = evidence.score(Channel(hamiltonian, np.zeros(len(MARKOV)))).excess
+        if found.score.excess > MOST_UNEXPLAINED * done:
+            missed = np.sqrt(found.score.excess / max(done, found.score.excess))
+            raise QdistError(
+                f"no channel explains the pairs: the best misses by {missed:.0%} of what the noise did to them; check "
+                "hamiltonian= and its sign, order=, units=, and that tau and the rates are in its unit of time."
+            )
+    return found
+
+
+def _require_echo_as_stated(stated: Channel, evidence: Evidence) -> None:
+    """Checked before the fit, whose shifts of H could otherwise pass a missing echo off as noise."""
+    own, other = (replace(evidence, echo=echo).score(stated).excess for echo in (evidence.echo, not evidence.echo))
+    if other < own / 4:
+        seen, setting = ("H ran forwards throughout", "false") if evidence.echo else ("H was reversed", "true")
+        raise QdistError(f"no channel explains the pairs, which look as if {seen}; import them with echo={setting}.")
+
+
+def _units(channel: Channel, evidence: Evidence) -> np.ndarray:
+    """(k, parameters): a change of natural size, for each parameter that the pairs can fix."""
+    maps = evidence.pairs.maps
+    if channel.has_memory:
+        pace = 2 / maps.time.max()
+        return np.diag([pace, pace, pace**0.5, 1, 1, 1])
+    grows = np.array([name.startswith("κ") for name in MARKOV])
+    units = np.diag(np.where(grows, 1, maps.space.rates[0]))
+    # At one loss rate, a term that grows with it cannot be told from one that does not.
+    return units if len(maps.space.rates) > 1 else units[grows]
+
+
+def _fitted(start: Channel, evidence: Evidence) -> Learned:
+    units = _units(start, evidence)
+    # Numbers near 1 give each parameter the same finite difference.
+    rough = least_squares(
+        lambda x: evidence.residuals(start.changed((x - 1) @ units)),
+        np.ones(len(units)),
+        diff_step=_STEP / 10,
+        ftol=1e-2,
+        xtol=1e-4,
+        max_nfev=12,
+    )
+    return _refined(start.changed((rough.x - 1) @ units), evidence)
+
+
+def _refined(channel: Channel, evidence: Evidence) -> Learned:
+    """By Gauss and Newton's method, from near the optimum."""
+    units = _units(channel, evidence)
+    for _ in range(4):
+        score = evidence.score(channel, _STEP * units)
+        variance = score.noise.variance(score.squares) * _STEP**2
+        strengths, directions = np.linalg.eigh(score.curvature / variance)
+        steps = (directions / np.sqrt(strengths.clip(_LARGEST**-2))).T
+        pulls = steps @ score.slope * _STEP / variance
+        channel = channel.changed(pulls @ steps @ units)
+        if pulls @ pulls < len(units):
+            break
+    return Learned(_physical(channel, steps @ units), channel.parameters, steps @ units, score)
+
+
+def _physical(channel: Channel, deviations: np.ndarray) -> Channel:
+    """The channel with no negative rate that lies the fewest standard errors away."""
+    fitted = np.abs(deviations).sum(0) > 0
+    lowest = np.array([0 if name in JUMPS else -np.inf for name in channel.names])
+    weights, parameters = np.linalg.inv(deviations[:, fitted]).T, channel.parameters.copy()
+    parameters[fitted] = lsq_linear(weights, weights @ parameters[fitted], (lowest[fitted], np.inf), "bvls").x
+    return replace(channel, parameters=parameters)
