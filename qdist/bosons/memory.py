@@ -6,6 +6,7 @@ damping with all of the second's dynamics, which keeps each ⟨n|ρ|n′⟩ to i
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.linalg import expm
@@ -96,3 +97,38 @@ class MemoryBath:
             first, second, third = (flushed(part, self.precision) for part in (unitary, half, half @ half))
             self._parts[step, sign] = first, np.ascontiguousarray(second), third
         return self._parts[step, sign]
+
+
+@dataclass(frozen=True)
+class SlowDephasing:
+    """A `bath`, and a coordinate that feels a†a with the correlation `strength` · e^{−`decay` t}, without its states.
+
+    That is exact while the photon number stays. States carry their age.
+    """
+
+    bath: MemoryBath
+    strength: float
+    decay: complex
+
+    def lift(self, vectors: np.ndarray) -> Any:
+        return self.bath.lift(vectors), 0.0
+
+    def reduce(self, states: Any) -> np.ndarray:
+        return self.bath.reduce(states[0])
+
+    def advance(self, states: Any, duration: float, sign: int = 1) -> Any:
+        (joint, age), steps = states, int(np.ceil(duration / (3 * self.bath.step) - 1e-9))
+        for _ in range(steps):
+            step = duration / steps
+            joint = self.bath.advance(joint * self._between(age, age + step / 2), step, sign)
+            joint *= self._between(age + step / 2, age + step)
+            age += step
+        return joint, age
+
+    def _between(self, start: float, end: float) -> np.ndarray:
+        scaled = self.decay * np.array([start, end])
+        (growth,) = self.strength * np.diff(scaled + np.expm1(-scaled)) / self.decay**2
+        m, n = np.indices(self.bath.diagonal.shape[:2])
+        return np.exp((n - m) * (m * growth - n * growth.conjugate())).astype(self.bath.precision)[
+            :, None, :, None, None
+        ]

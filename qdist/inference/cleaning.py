@@ -51,11 +51,10 @@ def clean(model: "MapModel", noisy: Maps, targets: Sequence[InitialState] = ()) 
     found, grid, lost = _in_parts(model, maps, targets), maps.space.grid, fringes_lost(maps)
     unexplained = np.zeros(len(lost), bool) if found.unexplained is None else found.unexplained
     error = _error_of_network(found.wigner, noisy, grid) if found.error is None else found.error
+    unfamiliar = unexplained | is_poorly_known(found.wigner, error)
     if found.estimates:  # its posterior already holds what lost fringes leave open
         error, estimates = widened(error, unexplained, grid), without_knowledge(found.estimates, unexplained)
-        unfamiliar = unexplained
     else:
-        unfamiliar = unexplained | is_poorly_known(found.wigner, error)
         error, estimates = widened(error, unexplained | lost, grid), {}
     flags = {"unfamiliar": unfamiliar, "fringes_lost": lost}
     contradicted = np.zeros(len(lost), bool) if found.contradicted is None else found.contradicted

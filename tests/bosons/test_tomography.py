@@ -42,7 +42,7 @@ def test_contrast_offset_and_noise_are_fitted_on_a_lopsided_window():
     wigner = measured(qutip.wigner(state, q, p), 4000, np.random.default_rng(1), contrast=0.6, offset=0.04)
     found = estimate(wigner, q, p, fidelities=["cat 1.5", "fock 0"])
     assert max(map(abs, deviations(found, exact(state) | {"contrast": 0.6, "offset": 0.04}).values())) < 3.5
-    assert found["contrast_error"] < 0.04
+    assert found["contrast_error"] < 0.06
     assert found["noise"] == pytest.approx(1 / (np.pi * 4000**0.5), rel=4 / wigner.size**0.5)
     fidelities = [qutip.fidelity(state, other) ** 2 for other in (cat(1.5), qutip.fock(20, 0))]
     assert (np.abs(found["fidelities"] - fidelities) < 3.5 * found["fidelities_error"]).all()

@@ -7,6 +7,7 @@ import pytest
 import qutip
 
 import qdist
+from qdist.formats.wigner import Conventions, read_maps
 from qdist.models.maps.base import Fiducials
 from qdist.models.maps.lindblad.learning import learn_channel
 from qdist.models.maps.lindblad.pairs import Evidence
@@ -89,14 +90,13 @@ def test_mixed_states_stay_mixed_and_bars_grow_as_the_loss_hides_them(run, state
 
 
 def test_the_channels_own_errors_are_in_the_bars(run):
-    from qdist.formats.wigner import Conventions, read_maps
-
-    wigner = qutip.wigner(evolved(cat(1.4), 2, RATE), AXIS, AXIS)
+    wigner = qutip.wigner(evolved(fock_mixture({0: 0.6, 1: 0.4}), 2, RATE), AXIS, AXIS)
     maps = read_maps(COMMON | {"wigner": wigner, "time": 2, "shots": 10**5}, Conventions(contrast=1, offset=0), "").maps
     model = run.load_model()
-    honest = model.mitigate(maps).error
+    honest = model.mitigate(maps).estimates["photons"]
     model.deviations *= 0
-    assert np.square(honest).mean() > 2 * np.square(model.mitigate(maps).error).mean()
+    assert abs(honest.value - 0.4) < 3.5 * honest.error
+    assert honest.error > 2 * model.mitigate(maps).estimates["photons"].error
 
 
 def test_a_calibration_that_has_drifted_since_the_pairs_is_fitted_again(run):

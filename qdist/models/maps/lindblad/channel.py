@@ -9,15 +9,15 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from qdist.bosons.markov import Bath, MarkovBath, sparse_kron
-from qdist.bosons.memory import Coordinate, MemoryBath
+from qdist.bosons.memory import Coordinate, MemoryBath, SlowDephasing
 from qdist.bosons.operators import commutator, dissipator, hamiltonian_matrix, lowering
 
 JUMPS = ("κ D[a]", "κ D[a†]", "κ D[n]", "κ D[a²]", "D[a†]", "D[n]")
 SHIFTS = ("κ n in H", "κ n² in H")
 MARKOV = (*JUMPS, *SHIFTS)
 """The strength of each term."""
-MEMORY = ("frequency", "width", "coupling / √κ", "κ D[n]", *SHIFTS)
-"""A damped auxiliary mode takes the photons, and may give them back."""
+MEMORY = ("frequency", "width", "coupling / √κ", "κ D[n]", *SHIFTS, "(coupling to n)² / κ")
+"""A damped auxiliary mode takes the photons, and may give them back; another like it feels their number."""
 _MEMORY_LEVELS = 4
 _MEMORY_STEP = 0.1
 
@@ -45,12 +45,13 @@ class Channel:
             strengths = self.parameters * [rate if name.startswith("κ") else 1 for name in MARKOV]
             noise = sum(strength * term for strength, term in zip(strengths, _generators(levels), strict=True))
             return MarkovBath(hamiltonian, noise, np.float64)
-        frequency, width, coupling, dephasing, shift, kerr = self.parameters
+        frequency, width, coupling, dephasing, shift, kerr, pull = self.parameters
         n = np.arange(levels)
         energies = shift * n + kerr * n**2
         diagonal = -rate * (dephasing / 2 * (n[:, None] - n) ** 2 + 1j * (energies[:, None] - energies))
         loss = Coordinate(frequency, abs(width), coupling * rate**0.5, _MEMORY_LEVELS)
-        return MemoryBath(hamiltonian, loss, diagonal[..., None, None], _MEMORY_STEP)
+        bath = MemoryBath(hamiltonian, loss, diagonal[..., None, None], _MEMORY_STEP)
+        return SlowDephasing(bath, rate * pull, abs(width) / 2 + 1j * frequency)
 
     def baths(self, rates: Sequence[float], levels: int) -> list[Bath]:
         return [self.bath(rate, levels) for rate in rates]

@@ -148,7 +148,7 @@ class Inversion:
             wigner[None].astype(np.float32),
             error[None].astype(np.float32),
             to_densities(state)[None],
-            np.array([surprise > 1e-3 or (is_full and found.fills_its_levels())]),
+            np.array([surprise > 0.01 or (is_full and found.fills_its_levels())]),
             np.array([surprise > 0.02 and excess > MOST_UNEXPLAINED * done]),
             {name: Estimate(np.array([one.value]), np.array([one.error])) for name, one in estimates.items()},
         )

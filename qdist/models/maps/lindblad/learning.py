@@ -60,7 +60,7 @@ def learn_channel(hamiltonian: str, evidence: Evidence, memory: bool | None) -> 
     found = _fitted(stated, evidence)
     if memory or (memory is None and found.score.misfit > _ROUNDING):
         early, pace = evidence.earliest(), 2 / evidence.pairs.maps.time.max()
-        remembering = _fitted(Channel(hamiltonian, np.array([0, pace, (pace / 4) ** 0.5, 0, 0, 0])), early)
+        remembering = _fitted(Channel(hamiltonian, np.array([0, pace, (pace / 4) ** 0.5, 0, 0, 0, 0])), early)
         if memory or remembering.score.excess < _refined(found.channel, early).score.excess / 2:
             found, evidence = remembering, early
     if found.score.misfit > _ROUNDING:
@@ -87,7 +87,7 @@ def _units(channel: Channel, evidence: Evidence) -> np.ndarray:
     maps = evidence.pairs.maps
     if channel.has_memory:
         pace = 2 / maps.time.max()
-        return np.diag([pace, pace, pace**0.5, 1, 1, 1])
+        return np.diag([pace, pace, pace**0.5, 1, 1, 1, pace])
     grows = np.array([name.startswith("κ") for name in MARKOV])
     units = np.diag(np.where(grows, 1, maps.space.rates[0]))
     # At one loss rate, a term that grows with it cannot be told from one that does not.

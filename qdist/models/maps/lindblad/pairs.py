@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from qdist.bosons.operators import to_densities, to_vectors
 from qdist.bosons.tomography.measurements import Calibration, Design
 from qdist.bosons.tomography.observation import Noise, shot_variance, white_variance
 from qdist.bosons.wigner import WignerTransform, wigner_transform
@@ -87,9 +88,11 @@ class Evidence:
             design = Design(self.transform, [None, *(transfer for tau in taus for transfer in transfers[tau])])
             values = design.values(maps)
             unknowns = design.nearest_states(values, _CALIBRATED)
+            variance = max(white_variance(maps - design.maps(unknowns)), shot_variance(maps, space))
+            states = _without_noise(unknowns[:, :-1], variance / design.precision)
             moved = np.zeros((len(maps), 1 + len(others), maps.shape[1], self.levels**2))
             for number, changed in enumerate([baths, *others] if others else []):
-                ends = [after(bath, unknowns[:, :-1], tau, self.echo) for tau in taus for bath in changed]
+                ends = [after(bath, states, tau, self.echo) for tau in taus for bath in changed]
                 moved[:, number, 1:] = np.stack(ends, 1)
             for own, vectors in zip(maps, moved, strict=True):
                 rows = self.transform.maps(vectors - vectors[0])
@@ -97,7 +100,6 @@ class Evidence:
                 flat, explained = rows.reshape(len(rows), -1), design.values(rows)
                 products += flat @ flat.T - explained @ explained.T
             spare = maps.size - values.size
-            variance = max(white_variance(maps - design.maps(unknowns)), shot_variance(maps, space))
             white, pixels, energy = white + spare * variance, pixels + spare, energy + np.square(maps).sum()
         return Score(products[0, 1:], products[1:, 1:], products[0, 0], Noise(white / pixels, pixels), float(energy))
 
@@ -115,3 +117,10 @@ class Evidence:
             together = np.concatenate([self.pairs.reference[own[:1]], *maps.wigner[own]])
             groups[tuple(maps.time[own].tolist())].append(together)
         return {taus: np.array(group, float) for taus, group in groups.items()}
+
+
+def _without_noise(states: np.ndarray, variance: float) -> np.ndarray:
+    """By Wiener's filter. Noise on high levels, where the channel acts most, would pass for knowledge of it."""
+    densities = to_densities(states)
+    power = np.square(np.abs(densities))
+    return to_vectors(densities * power / (power + 2 * variance + 1e-30))
