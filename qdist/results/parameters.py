@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from qdist.results.arrays import NamedArrays
+from qdist.results.cavity import flat_keys
 from qdist.schema.parameters import Physics, Quantities
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ class Parameters(NamedArrays):
             found |= {f"{values}_error": part.estimate.error, f"{values}_identified": part.identified}
         if self.physics.magnitudes_error is not None:
             found["magnitudes_error"] = self.physics.magnitudes_error
-        return found
+        return found | flat_keys(self.physics.calibration)
 
     @property
     def _parts(self) -> list[tuple[str, str, Quantities]]:
@@ -45,6 +46,8 @@ class Parameters(NamedArrays):
         for _, kind, part in self._parts:
             for row in zip(part.names, part.estimate.value, part.estimate.error, part.identified, strict=True):
                 yield [kind, *row]
+        for name, estimate in self.physics.calibration.items():
+            yield ["calibration", name, estimate.value, estimate.error, True]
 
     def described(self, room: int) -> str:
         notes = [f"note: {note}" for note in self.physics.notes]
@@ -59,6 +62,7 @@ class Parameters(NamedArrays):
                 )
             for n in shown.tolist():
                 lines.append(f"  {part.names[n]:16.40} {part.estimate[n]!r}{'' if part.identified[n] else '  (open)'}")
+        lines += [f"{name}: {estimate!r}" for name, estimate in self.physics.calibration.items()]
         return "\n".join(lines + notes)
 
     def __str__(self) -> str:

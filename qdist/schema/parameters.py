@@ -1,11 +1,11 @@
 """The physics that a model has learned, in the data's own unit of time."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from qdist.schema.estimate import Estimate
+from qdist.schema.estimate import Estimate, Estimates
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,3 +30,5 @@ class Physics:
     notes: tuple[str, ...] = ()
     magnitudes_error: np.ndarray | None = None
     """(K,): of each |c|, which may be well known though the sign is open."""
+    calibration: Estimates = field(default_factory=dict)
+    """Of the apparatus, by name."""

@@ -55,11 +55,12 @@ def run(tmp_path_factory):
 
 
 def test_one_loss_rate_gives_a_channel_without_memory_and_the_calibration(run):
-    model = run.load_model()
-    terms, truth = model.channel_terms | model.calibration_terms, {"κ D[a]": 1, "κ D[n]": 0.05} | APPARATUS
-    assert not model.channel.has_memory
-    for name, estimate in terms.items():
-        assert abs(estimate.value - truth.get(name, 0)) < 3.5 * estimate.error < 0.2, name
+    found = qdist.parameters(run)
+    assert list(found["noise_terms"]) == ["κ D[a]", "κ D[a†]", "κ D[n]", "κ D[a²]"]
+    for name, truth in ({"noise_rates": [1, 0, 0.05, 0], "coefficients": [0, 0]} | APPARATUS).items():
+        assert (np.abs(found[name] - truth) < 4 * found[f"{name}_error"]).all(), name
+        assert found[f"{name}_error"].max() < 0.06
+    assert len(found.plot().axes) == 2
 
 
 def test_rates_are_unbiased_and_their_bars_are_their_scatter():

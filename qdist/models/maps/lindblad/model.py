@@ -15,13 +15,14 @@ from qdist.bosons.tomography.extent import MAX_LEVELS, cutoff_for, reach
 from qdist.bosons.tomography.measurements import Calibration
 from qdist.errors import QdistError
 from qdist.models.maps.base import Cleaned, Fiducials, MapModel
-from qdist.models.maps.lindblad.channel import MARKOV, MEMORY, Channel
+from qdist.models.maps.lindblad.channel import MARKOV, MEMORY, SHIFTS, Channel
 from qdist.models.maps.lindblad.family import common_ket
 from qdist.models.maps.lindblad.inversion import Inversion, Training
 from qdist.models.maps.lindblad.learning import learn_channel, levels_for, measure_calibration
 from qdist.models.maps.lindblad.pairs import Evidence
 from qdist.schema.estimate import Estimate
 from qdist.schema.maps import Maps, MapSpace, as_measured
+from qdist.schema.parameters import Physics, Quantities
 from qdist.settings import Overrides, Settings
 
 _MOST_PAIRS = 120
@@ -94,6 +95,29 @@ class Lindblad(MapModel):
     def calibration_terms(self) -> dict[str, Estimate]:
         left = Estimate(*self.calibration.cpu().numpy())
         return as_measured(left[0], left[1], self.space)
+
+    def parameters_learned(self) -> Physics:
+        terms, has_errors = self.channel_terms, bool(len(self.deviations))
+
+        def part(names: list[str]) -> Quantities:
+            if not names:
+                return Quantities.none()
+            estimate = Estimate.joined([terms[name] for name in names], np.array)
+            return Quantities(names, estimate, np.full(len(names), has_errors))
+
+        rates = ", ".join(f"{rate:g}" for rate in self.space.rates)
+        notes = [
+            f"a term with κ is a multiple of the stated loss rate κ ({rates}); D[L] is the dissipator of the jump L",
+            f"the terms in H are shifts of the given Hamiltonian, {self.settings.hamiltonian}",
+        ]
+        if self.remembers:
+            notes.append("the bath has memory: a mode of this frequency and width takes the photons")
+        elif len(self.space.rates) == 1:
+            notes.append("one loss rate cannot tell whether heating and dephasing grow with κ; they are given as if so")
+        if not has_errors:
+            notes.append("this run is from before channels had errors; train it again for them")
+        shifts, others = [name for name in terms if name in SHIFTS], [name for name in terms if name not in SHIFTS]
+        return Physics(part(shifts), part(others), tuple(notes), calibration=self.calibration_terms)
 
     def extra_repr(self) -> str:
         channel, calibration = (
