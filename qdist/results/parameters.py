@@ -23,7 +23,7 @@ class Parameters(NamedArrays):
 
     @cached_property
     def arrays(self) -> dict[str, np.ndarray]:  # type: ignore[override]
-        found = {}
+        found: dict[str, np.ndarray] = {}
         for names, values, part in self._parts:
             found |= {names: np.array(part.names, str), values: part.estimate.value}
             found |= {f"{values}_error": part.estimate.error, f"{values}_identified": part.identified}

@@ -58,8 +58,8 @@ class Lindblad(MapModel):
     def __init__(self, space: MapSpace, settings: LindbladSettings) -> None:
         super().__init__(space, settings)
         count = len(MARKOV)
-        shapes = {"learned": count, "estimate": count, "deviations": (0, count), "remembers": 1, "misfit": 1}
-        for name, shape in (shapes | {"populations": 0, "family": (0, 2)}).items():
+        shapes = {"learned": [count], "estimate": [count], "deviations": [0, count], "remembers": [1], "misfit": [1]}
+        for name, shape in (shapes | {"populations": [0], "family": [0, 2]}).items():
             self.register_buffer(name, torch.zeros(shape, dtype=torch.float64))
         self.register_buffer("calibration", torch.tensor([[1, 0], [0, 0]], dtype=torch.float64))
 
