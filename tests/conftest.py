@@ -41,6 +41,11 @@ def pytest_configure():
     os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 
+def pytest_collection_modifyitems(items):
+    """The long files first, so that no worker is left alone with one at the end."""
+    items.sort(key=lambda item: item.path.parent.name not in ("stack", "jobs"))
+
+
 @pytest.fixture(scope="session")
 def published():
     """The folder of published data; the tests that need it skip without it."""
@@ -72,6 +77,7 @@ def chains(pool, tmp_path_factory):
 @pytest.fixture(scope="session")
 def quadim(chains, tmp_path_factory):
     training = {"train": {"steps": 600, "validate_every": 200, "learning_rate": 0.01, "folds": 0}}
+    training["model.sampler.steps"] = 6
     return qdist.train(chains, out=tmp_path_factory.mktemp("quadim") / "run", model="quadim", settings=TINY | training)
 
 

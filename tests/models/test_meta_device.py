@@ -1,5 +1,6 @@
 """Every model on a stand-in for a GPU: it stays there, never waits for it in a step, and gives the CPU's results."""
 
+import sys
 from copy import deepcopy
 from pathlib import Path
 
@@ -20,8 +21,10 @@ from qdist.schema.povm import MISSING
 from qdist.shards.dataset import Dataset
 from qdist.spins.recipe import Recipe
 from qdist.training.batches import Groups
+from qdist.training.optimizer import MuonAdamW
 from qdist.training.planning import resolve
 from qdist.training.runs import MapRun, RecordRun
+from qdist.training.settings import Training
 from tests.models.meta import CPU, META, on_meta
 
 RELEASED = Path(__file__).parents[1] / "released"
@@ -211,6 +214,26 @@ def test_cleaned_maps_are_the_cpus(name):
         expected = deepcopy(model).mitigate(maps).wigner
         with on_meta():
             np.testing.assert_allclose(model.to(META).mitigate(maps).wigner, expected, atol=1e-5)
+
+
+def test_the_optimizer_never_waits_and_takes_the_cpus_steps(monkeypatch):
+    def stepped(model):
+        optimizer = MuonAdamW(list(model.parameters()), model.hidden_matrices(), Training())
+        for _ in range(2):
+            for parameter in model.parameters():
+                parameter.grad = parameter.detach().cos()
+            optimizer.step()
+        return torch.cat([parameter.detach().flatten() for parameter in model.parameters()])
+
+    monkeypatch.setattr(sys.modules["torch.optim.adam"], "_device_dtype_check_for_fused", lambda _: None)
+    model = untrained("born", {"members": 2}, chain(4))
+    expected = stepped(deepcopy(model))
+    with on_meta() as watch:
+        model.to(META)
+        watch.reset()
+        found = stepped(model)
+        assert watch.waits == []
+        torch.testing.assert_close(found.cpu(), expected)
 
 
 def test_a_pass_on_a_gpu_grows_with_its_memory(monkeypatch):

@@ -72,11 +72,11 @@ class Generation:
         until(lambda: self.job.said.count(words) > before, self.job)
 
 
-def plain_ranks(network, *lines, **variables):
+def plain_ranks(network, line, **variables):
     """A rank on node-1 and one on node-3, with no launcher."""
     meeting = {"WORLD_SIZE": "2", "MASTER_ADDR": ADDRESSES["node-1"], "MASTER_PORT": "29400"} | variables
-    hosts = enumerate(zip(("node-1", "node-3"), lines, strict=True))
-    return [network[name].start(f"exec {line}", RANK=str(rank), **meeting) for rank, (name, line) in hosts]
+    hosts = enumerate(("node-1", "node-3"))
+    return [network[name].start(f"exec {line}", RANK=str(rank), **meeting) for rank, name in hosts]
 
 
 class Training:
@@ -93,7 +93,7 @@ class Training:
         self.steps.unlink()
 
     def finish(self):
-        for job in plain_ranks(self.network, self.script, self.script):
+        for job in plain_ranks(self.network, self.script):
             job.ends()
 
     def sigterm_to_deepspeed(self):
@@ -147,7 +147,7 @@ class Training:
         return self.first.start(f"exec {self.script} --ranks 2 {more}", QDIST_STALL_SECONDS="12")
 
     def _on_two_hosts(self):
-        jobs = plain_ranks(self.network, self.script, self.script, QDIST_STALL_SECONDS="6")
+        jobs = plain_ranks(self.network, self.script, QDIST_STALL_SECONDS="6")
         self._training(*jobs)
         return jobs
 

@@ -1,11 +1,12 @@
 """The manual's cluster on three hosts, with the real Ray, DeepSpeed's launcher, ssh and an S3 server.
 
-QDIST_KILLS=60 adds so many faults, in random order.
+QDIST_KILLS=60 adds so many faults, and three more kinds.
 """
 
 import os
 import random
 import re
+from itertools import cycle, islice
 
 import pytest
 
@@ -28,8 +29,8 @@ OF_TRAINING = [
     "dead_rank",
     "full_disk",
 ]
-OF_GENERATION += random.Random(0).choices(OF_GENERATION, k=KILLS * 2 // 3)
-OF_TRAINING += random.Random(0).choices([*OF_TRAINING, "frozen_rank", "dead_trainer", "sigterm"], k=KILLS // 3)
+OF_GENERATION += list(islice(cycle(OF_GENERATION), KILLS * 2 // 3))
+OF_TRAINING += list(islice(cycle(["frozen_rank", "dead_trainer", "sigterm", *OF_TRAINING]), KILLS // 3))
 TRAINING = "--model tests.own:Dawdling model.width=8 model.conditioning=global train.batch=32 train.validate_every=7"
 TRAINING += f" train.validation=0.02 train.steps={15 * len(OF_TRAINING)}"
 SMALLER = {
@@ -113,17 +114,20 @@ def test_what_a_node_lacks_is_refused_before_any_work(network, first_job):
     assert network["node-1"].run("ls -d /run/disk/data ring 2> /dev/null; true") == ""
 
 
-@pytest.mark.parametrize("apart", ["out", "dataset"])
-def test_ranks_that_see_different_folders_all_stop_before_the_first_step(network, first_job, apart):
-    lines = [f"qdist train out/quickstart/dataset {TRAINING} --out /run/disk/apart"] * 2
-    if apart == "dataset":  # each host has one of its own at the same path
-        lines = [f"qdist train /run/disk/own {TRAINING} --out apart"] * 2
-        network["node-1"].run("cp -r out/quickstart/dataset /run/disk/own")
-        network["node-3"].run(f"cp -r {REPOSITORY}/tests/released/v1/chains /run/disk/own")
-    for job in plain_ranks(network, *lines):
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("out/quickstart/dataset --out /run/disk/apart", "is not the folder that rank 0 sees"),
+        ("/run/disk/own --out apart", "holds another dataset"),
+        ("/run/disk/only --out apart", "is not a dataset"),
+    ],
+)
+def test_ranks_that_see_different_folders_all_stop_before_the_first_step(network, first_job, words, cause):
+    network["node-1"].run("for name in own only; do cp -rT out/quickstart/dataset /run/disk/$name; done")
+    network["node-3"].run(f"cp -rT {REPOSITORY}/tests/released/v1/chains /run/disk/own")
+    for job in plain_ranks(network, f"qdist train {words} {TRAINING}"):
         (line,) = job.ends(2).said.splitlines()
-        assert line.startswith("qdist: error: rank 1 on node-3: ")
-        assert ("all hosts share" if apart == "out" else "another dataset") in line
+        assert line.startswith("qdist: error: rank 1 on node-3: ") and cause in line
     for name in ("node-1", "node-3"):
         assert network[name].run("ls -d /run/disk/apart apart 2> /dev/null; true") == ""
 

@@ -75,7 +75,7 @@ def beliefs(weights: Tensor) -> Tensor:
     """h_i = u_i − softplus(h_{i−1}) along the sites."""
     if weights.is_cpu or 16 * weights.nbytes * weights.shape[3] > memory_of(weights.device):
         return _SweptBeliefs.apply(weights.movedim(3, 0)).movedim(0, 3)
-    return _ScannedBeliefs.apply(weights.mT).mT
+    return _ScannedBeliefs.apply(weights.float().mT).mT
 
 
 class _SweptBeliefs(torch.autograd.Function):
