@@ -16,6 +16,7 @@ from qdist.schema.maps import Grid
 
 _MAX_ENTRIES = 3 * 10**8
 _NUMBERS_AT_ONCE = 1 << 20
+_BEYOND_THE_CUTOFF = 0.005  # of the mean variance: pixels that no level reaches are not known exactly either
 
 
 class WignerTransform:
@@ -31,7 +32,8 @@ class WignerTransform:
 
     def spread(self, deviations: np.ndarray) -> np.ndarray:
         """Each pixel's standard error (P, Q), from independent changes (k, N²) of a state."""
-        return np.sqrt(sum(np.square(part).sum(0) for part in self._in_parts(deviations)))
+        variance = np.sum([np.square(part).sum(0) for part in self._in_parts(deviations)], 0)
+        return np.sqrt(variance + _BEYOND_THE_CUTOFF * variance.mean())
 
     def adjoint(self, maps: np.ndarray) -> np.ndarray:
         """Each map's sum over pixels with the map of each entry of a state."""

@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 from qdist.bosons.operators import InitialState, padded, to_densities
 from qdist.bosons.tomography.extent import MAX_LEVELS, shows_anything
 from qdist.bosons.tomography.measurements import FREE, Calibration
-from qdist.bosons.tomography.quantities import quantities
+from qdist.bosons.tomography.quantities import quantities, without_knowledge
 from qdist.bosons.tomography.single import Reconstruction, reconstruct
 from qdist.bosons.wigner import wigner_transform
 from qdist.errors import QdistError, some_of
@@ -18,9 +18,10 @@ from qdist.progress import progress
 from qdist.results.cavity import CavityStates
 from qdist.schema.estimate import Estimate, Estimates, stack
 from qdist.schema.maps import Maps, MapSpace, as_measured
+from qdist.uncertainty.maps import widened
 
 _MOST_UNEXPLAINED = 0.25  # of a map's signal, by sums of squares: a miss of half
-_LIKELY_CONTRASTS = (0.3, 1.6)
+_LOWEST_CONTRAST, _HIGHEST_CONTRAST = 0.3, 1.6
 
 
 class TomographySettings(Conventions):
@@ -46,14 +47,24 @@ def cavity_states(
         densities.append(to_densities(found.posterior.state))
         fits.append(found.fit)
         noises.append(np.sqrt(found.noise.variance(0)))
-        for remark in _remarks(found, float(rows[-1]["contrast"].value)):
+        inside = space.grid.integral(rows[-1]["wigner"].value)
+        for remark in _remarks(found, float(rows[-1]["contrast"].value), float(inside)):
             remarks.setdefault(remark, []).append(row)
     estimates, levels = stack(rows), max(map(len, densities))
+    # An uneven background passes for a broad mixture, and adds its weight to the contrast.
+    is_background = (estimates["contrast"].value > _HIGHEST_CONTRAST) & (estimates["purity"].value < 0.5)
+    estimates = without_knowledge(estimates, is_background)
+    if is_background.any():
+        remark = (
+            "an uneven background may have passed for the state, so the errors span its range; crop or level the map"
+        )
+        remarks[remark] = np.flatnonzero(is_background).tolist()
+    wigner = estimates.pop("wigner")
     return CavityStates(
         grid=space.grid,
         measured=measured,
         fit=np.array(fits),
-        wigner=estimates.pop("wigner"),
+        wigner=Estimate(wigner.value, widened(wigner.error, is_background, space.grid)),
         density=np.array([padded(density, levels) for density in densities]),
         estimates=estimates,
         targets=tuple(map(str, targets)),
@@ -88,17 +99,19 @@ def _require_explained(found: Reconstruction, row: int) -> None:
         )
 
 
-def _remarks(found: Reconstruction, contrast: float) -> list[str]:
+def _remarks(found: Reconstruction, contrast: float, inside: float) -> list[str]:
     remarks = {
         "no state fits the axes as given, so they were rescaled by `stretch`; check the displacements' calibration": (
             found.stretch.error > 0
         ),
-        "the residuals are more than white noise, which has widened the errors": found.unexplained > 1e-4,
-        "the contrast is far from 1; check units= and scale=, and state offset= if the background is not empty": (
-            not _LIKELY_CONTRASTS[0] < contrast < _LIKELY_CONTRASTS[1]
+        "it contradicts the stated contrast or offset, so the errors are wider; leave them out to fit them": (
+            found.doubts_calibration
         ),
+        "the residuals are more than white noise, which has widened the errors": found.unexplained > 1e-4,
+        "the contrast is far from 1; check units= and scale=": (not _LOWEST_CONTRAST < contrast < _HIGHEST_CONTRAST),
+        "over a tenth of the state lies outside the window; if that is a surprise, check the contrast": inside < 0.9,
         "the highest Fock levels are occupied, so the state may reach beyond them; try a larger levels=": (
-            found.posterior.top_population > 0.01
+            found.posterior.top_population > 0.02
         ),
     }
     return [remark for remark, holds in remarks.items() if holds]

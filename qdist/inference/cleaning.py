@@ -17,7 +17,14 @@ from qdist.schema.maps import Grid, Maps, MapSpace
 from qdist.schema.polynomial import Polynomial
 from qdist.settings import Settings
 from qdist.training.runs import MapRun
-from qdist.uncertainty.maps import error_beside, error_unmitigated, fringes_lost, is_poorly_known, widened
+from qdist.uncertainty.maps import (
+    error_beside,
+    error_of_extrapolation,
+    error_unmitigated,
+    fringes_lost,
+    is_poorly_known,
+    widened,
+)
 
 if TYPE_CHECKING:
     from qdist.models.maps.base import Cleaned, MapModel
@@ -51,7 +58,10 @@ def clean(model: "MapModel", noisy: Maps, targets: Sequence[InitialState] = ()) 
     found, grid, lost = _in_parts(model, maps, targets), maps.space.grid, fringes_lost(maps)
     unexplained = np.zeros(len(lost), bool) if found.unexplained is None else found.unexplained
     error = _error_of_network(found.wigner, noisy, grid) if found.error is None else found.error
-    unfamiliar = unexplained | is_poorly_known(found.wigner, error)
+    if model.extrapolates and found.error is not None:
+        error = error_of_extrapolation(found.wigner, error, maps)
+    # A posterior's errors reach to the most mixed state that fits, and are wider than most states' real error.
+    unfamiliar = unexplained | is_poorly_known(found.wigner, error / (1.5 if found.estimates else 1))
     if found.estimates:  # its posterior already holds what lost fringes leave open
         error, estimates = widened(error, unexplained, grid), without_knowledge(found.estimates, unexplained)
     else:
@@ -78,7 +88,9 @@ def _error_of_network(wigner: np.ndarray, noisy: Maps, grid: Grid) -> np.ndarray
     if len(noisy.space.rates) == 1:
         return error_beside(wigner, noisy.wigner[:, 0], error_unmitigated(noisy), grid)
     other = _in_parts(Extrapolate(noisy.space, Settings()), noisy, ())
-    return error_beside(wigner, other.wigner, np.asarray(other.error), grid)
+    return error_beside(
+        wigner, other.wigner, error_of_extrapolation(other.wigner, np.asarray(other.error), noisy), grid
+    )
 
 
 def _in_parts(model: "MapModel", maps: Maps, targets: Sequence[InitialState]) -> "Cleaned":

@@ -5,6 +5,7 @@ import numpy as np
 from qdist.schema.maps import Grid, Maps, pixel_noise
 
 _MOST_RELATIVE_ERROR = 0.3  # a cosine similarity of about 0.95
+_TAIL_MARGIN = 1.3
 _NEIGHBOURHOOD = 0.7  # in q and p: the vacuum's width
 
 
@@ -13,12 +14,33 @@ def error_beside(wigner: np.ndarray, other: np.ndarray, error: np.ndarray, grid:
     return np.sqrt(error**2 + _local_mean(np.square(wigner - other), grid))
 
 
-def error_unmitigated(maps: Maps) -> np.ndarray:
+def error_unmitigated(maps: Maps, noise_share: float = 1) -> np.ndarray:
     """About how far (B, P, Q) the least noisy maps lie from the clean ones: as far as a photon is likely to be lost."""
-    grid, noisy = maps.space.grid, maps.wigner[:, 0]
-    lost = np.expm1(np.clip(_photons(maps) * maps.space.rates[0] * maps.time, 0, 1))
-    noise = pixel_noise(maps.wigner, maps.space.shots)
-    return np.sqrt(lost[:, None, None] ** 2 * _local_mean(noisy**2, grid) + noise[:, None, None] ** 2)
+    of_loss = np.expm1(_lost(maps)) * np.sqrt(_local_mean(maps.wigner[:, 0] ** 2, maps.space.grid))
+    return np.hypot(of_loss, noise_share * pixel_noise(maps.wigner, maps.space.shots)[:, None, None])
+
+
+def error_of_extrapolation(wigner: np.ndarray, tail: np.ndarray, maps: Maps) -> np.ndarray:
+    """From the `tail` (B, P, Q) that the kept orders suggest for the rest of the series.
+
+    That cannot be more than the noise did. Nor does it see what had already faded at the lowest rate, which shows
+    only as a lack of purity.
+    """
+    grid, rates = maps.space.grid, maps.space.rates
+    most = np.mean(rates) / rates[0] * _size(error_unmitigated(maps, 0.5 / len(rates) ** 0.5), grid)
+    seen = _TAIL_MARGIN * tail * np.minimum(1, most / _size(tail, grid))
+    lacking = _lost(maps) ** 2 * (1 - np.sqrt(2 * np.pi) * _size(wigner, grid)).clip(0)
+    shape = np.sqrt(_local_mean(np.square(wigner), grid))
+    return np.hypot(seen, lacking * shape / (np.sqrt(2 * np.pi) * _size(shape, grid)))
+
+
+def _lost(maps: Maps) -> np.ndarray:
+    """How many photons (B, 1, 1) have been lost at the lowest rate, up to one."""
+    return np.clip(_photons(maps) * maps.space.rates[0] * maps.time, 0, 1)[:, None, None]
+
+
+def _size(maps: np.ndarray, grid: Grid) -> np.ndarray:
+    return np.sqrt(grid.integral(np.square(maps))).clip(1e-30)[:, None, None]
 
 
 def is_poorly_known(wigner: np.ndarray, error: np.ndarray) -> np.ndarray:

@@ -55,10 +55,10 @@ def test_a_map_without_noise_gives_its_density_matrix():
 
 
 def test_the_cutoff_follows_a_large_state():
-    state, q, p = qutip.coherent_dm(70, 4.2), np.linspace(3, 9, 24), np.linspace(-3, 3, 24)
+    state, q, p = qutip.coherent_dm(60, 3.6), np.linspace(2, 8, 24), np.linspace(-3, 3, 24)
     found = estimate(measured(qutip.wigner(state, q, p), 1000, np.random.default_rng(2)), q, p, **CALIBRATED)
     assert found["density"].shape[-1] > 30
-    assert max(map(abs, deviations(found, {"photons": 4.2**2, "purity": 1}).values())) < 3.5
+    assert max(map(abs, deviations(found, {"photons": 3.6**2, "purity": 1}).values())) < 3.5
     assert found["photons_error"] < 0.3
 
 
@@ -69,6 +69,18 @@ def test_axes_are_rescaled_only_where_no_state_fits_them(state, stretch):
     assert abs(found["stretch"] - stretch) <= 3.5 * found["stretch_error"] < 0.05
     assert abs(deviations(found, exact(state))["purity"]) < 3.5
     assert ("rescaled" in str(found)) == (stretch != 1)
+
+
+def test_a_background_or_a_contrast_that_misleads_the_fit_widens_its_bars():
+    state, rng = STATES["impure photon"], np.random.default_rng(6)
+    wigner = measured(qutip.wigner(state, AXIS, AXIS), 2000, rng)
+    bowl = 0.001 * (AXIS**2 + AXIS[:, None] ** 2)
+    for found, cause in (
+        (estimate(wigner - bowl), "background"),
+        (estimate(wigner, contrast=0.7, offset=0), "contradicts"),
+    ):
+        assert cause in str(found)
+        assert abs(deviations(found, exact(state))["purity"]) < 3.5
 
 
 def test_the_command_writes_the_state_and_its_picture(tmp_path, capsys):

@@ -12,9 +12,10 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve, cholesky, solve_triangular
 
 from qdist.bosons.operators import to_densities, to_vectors
-from qdist.bosons.tomography.measurements import Calibration, Design
+from qdist.bosons.tomography.measurements import FREE, Calibration, Design
 
 _REMAINDER_ERROR = 0.2
+_OUTSIDE = 0.01  # the share of a state that is expected outside the window
 _MOST_STEPS = 30
 
 
@@ -33,6 +34,12 @@ class Problem:
         """Of the trace and of the offset. One that is known only has to outweigh the maps, or the steps get short."""
         errors = [self.calibration.contrast, self.calibration.offset / self.design.offset_unit]
         return 1 / np.maximum(errors, 0.1 * np.sqrt(self.variance / self.design.precision))
+
+    @cached_property
+    def penalty(self) -> np.ndarray:
+        """(N, N): the prior is exp(−tr(penalty · ρ)). With a free contrast, only this limits what nobody has seen."""
+        unseen = self.design.outside / _OUTSIDE if self.calibration.contrast >= FREE else 0
+        return np.diag(1 / self.populations) + unseen
 
     @cached_property
     def remainder(self) -> np.ndarray:
@@ -74,8 +81,7 @@ class Fit:
     @cached_property
     def cost(self) -> float:
         """Minus the logarithm of the posterior."""
-        levels = len(self.factor)
-        prior = (self.unknowns[: -1 : levels + 1] / self.problem.populations).sum() - np.log(self.weights).sum()
+        prior = self.unknowns[:-1] @ to_vectors(self.problem.penalty) - np.log(self.weights).sum()
         return float(self.residuals @ self.residuals / 2 + prior + (self.remainder / _REMAINDER_ERROR) ** 2 / 2)
 
     def optimised(self) -> "Fit":
@@ -91,8 +97,10 @@ class Fit:
                 if (damping := max(10 * damping, 1e-4)) > 1e3:
                     return fit
             gain, fit, damping = fit.cost - trial.cost, trial, max(damping / 8, 1e-12)
-            # A rank that is far from fitting need not be polished.
-            if gain < 0.1 + 0.02 * max(0, fit.residuals @ fit.residuals - len(fit.residuals)):
+            # Neither a rank that is far from fitting nor the last of many directions need be polished.
+            if gain < max(0.1, (len(gradient) - 200) / 150) + 0.02 * max(
+                0, fit.residuals @ fit.residuals - len(fit.residuals)
+            ):
                 break
         return fit
 
@@ -135,13 +143,14 @@ class Fit:
         return self._jacobian.T @ self._jacobian
 
     def _quadratic_model(self) -> tuple[np.ndarray, np.ndarray]:
-        problem, levels = self.problem, len(self.factor)
-        of_prior = 2 * self.factor * (1 / problem.populations[:, None] - 1 / self.weights)
+        problem = self.problem
+        of_prior = 2 * (problem.penalty @ self.factor - self.factor / self.weights)
+        of_remainder = problem.penalty.diagonal().real @ problem.populations + self.remainder / _REMAINDER_ERROR**2
         gradient = self.residuals @ self._jacobian
-        gradient[:-1] += np.append(of_prior.view(float), levels + self.remainder / _REMAINDER_ERROR**2)
+        gradient[:-1] += np.append(of_prior.view(float), of_remainder)
         # A small column feels the cost's slope in ρ more than Gauss and Newton's term; the positive part is kept.
         slope = to_densities((self.residuals[:-2] @ problem.design.matrix)[:-1] / problem.variance**0.5)
-        slope += np.diag(1 / problem.populations + self.residuals[-2] * problem.calibration_weights[0])
+        slope += problem.penalty + self.residuals[-2] * problem.calibration_weights[0] * np.eye(len(slope))
         strengths, kets = np.linalg.eigh(slope)
         hessian = self._information + self._curvature((kets * strengths.clip(1)) @ kets.conj().T)
         return gradient, hessian

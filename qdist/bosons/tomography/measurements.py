@@ -54,6 +54,13 @@ class Design:
         """(equations, N, N): each equation measures tr(operator · ρ)."""
         return to_densities(np.ascontiguousarray(self.matrix[:, :-1]))
 
+    @cached_property
+    def outside(self) -> np.ndarray:
+        """(N, N): the operator whose mean is the share of a state that lies outside the window."""
+        inside = self.gram[-1, :-1] * self.transform.grid.steps.prod() / self.offset_unit / len(self.transfers)
+        shares, kets = np.linalg.eigh(to_densities(inside))
+        return (kets * (1 - shares).clip(0, 1)) @ kets.conj().T
+
     def maps(self, unknowns: np.ndarray) -> np.ndarray:
         """(B, N² + 1) → (B, R, P, Q)"""
         states = unknowns[:, :-1]

@@ -58,6 +58,10 @@ class Observation:
     def populations(self) -> np.ndarray:
         return self.start[: -1 : self.design.levels + 1]
 
+    @property
+    def purity(self) -> float:
+        return float(np.square(self.start[:-1]).sum() / max(self.populations.sum() ** 2, 1e-30))
+
 
 def observe(design: Design, maps: np.ndarray, space: MapSpace, calibration: Calibration) -> list[Observation]:
     """Of maps (B, R, P, Q). Their white noise is that of their shots, unless their residuals show more."""

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit
 
-from qdist.bosons.operators import to_densities
+from qdist.bosons.operators import to_densities, to_vectors
 from qdist.bosons.tomography.factors import Fit, Problem, orthogonal
 from qdist.bosons.tomography.measurements import Calibration
 from qdist.bosons.tomography.observation import Observation
@@ -18,6 +18,8 @@ from qdist.schema.estimate import Estimate
 _ROOM_FOR_MORE = 0.08  # a column of this weight that the data neither need nor forbid may not be the last
 _MOST_IDLE_RANKS = 3
 _MOST_PARAMETERS = 1500
+_CONTRADICTION = 25  # in χ²
+_LEAST_DRIFT = (0.01, 0.001)  # of the contrast and the offset
 
 
 @dataclass(frozen=True)
@@ -120,6 +122,18 @@ def posterior(seen: Observation, calibration: Calibration, populations: np.ndarr
     return _averaged([fits[index] for index in kept], shares[kept] / shares[kept].sum(), seen)
 
 
+def freed(seen: Observation, found: Posterior) -> Posterior | None:
+    """The posterior with any contrast and offset, if the maps contradict those that `found` was held to."""
+    problem = replace(found.leanest.problem, variance=seen.noise.variance(0))
+    tied = replace(found.leanest, problem=problem).optimised()
+    free = replace(tied, problem=replace(problem, calibration=Calibration())).optimised()
+    drift = np.abs([free.weights.sum() + free.remainder - 1, free.offset * seen.design.offset_unit])
+    needed = _CONTRADICTION * problem.variance + seen.noise.excess(seen.beyond + tied.squares) / 2
+    if tied.squares - free.squares > needed and (drift > _LEAST_DRIFT).any():
+        return posterior(replace(seen, start=free.unknowns), Calibration(), problem.populations)
+    return None
+
+
 def _has_enough(fits: list[Fit], chances: list[float], levels: int) -> bool:
     if not chances:
         return False
@@ -155,5 +169,10 @@ def _averaged(fits: list[Fit], shares: np.ndarray, seen: Observation) -> Posteri
     mean = shares @ each
     within = [share**0.5 * fit.deviations for share, fit in zip(shares, fits, strict=True)]
     between = np.sqrt(shares)[:, None] * (each - mean)
+    # The remainder's shape is a guess: its weight might as well lie on the rest of the state, if the data allow.
+    lean = fits[0]
+    rest = to_vectors(lean.factor @ lean.factor.conj().T) / lean.weights.sum()
+    shape = np.append(lean.remainder * (lean.problem.remainder - rest), 0)
+    shape /= max(1, np.linalg.norm(seen.design.matrix @ shape) / (3 * lean.problem.variance**0.5))
     squares = seen.beyond + np.square(seen.design.matrix @ mean - seen.values).sum()
-    return Posterior(mean, np.vstack([*within, between]), tuple(fits), shares, float(squares))
+    return Posterior(mean, np.vstack([*within, between, shape]), tuple(fits), shares, float(squares))

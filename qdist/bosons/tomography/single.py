@@ -7,7 +7,7 @@ import numpy as np
 from qdist.bosons.tomography.extent import cutoff_for, husimi, reach
 from qdist.bosons.tomography.measurements import FREE, Calibration, Design
 from qdist.bosons.tomography.observation import PATTERNS, Noise, Observation, observe
-from qdist.bosons.tomography.posterior import Posterior, envelope, posterior
+from qdist.bosons.tomography.posterior import Posterior, envelope, freed, posterior
 from qdist.bosons.wigner import WignerTransform, wigner_transform
 from qdist.schema.estimate import Estimate
 from qdist.schema.maps import Grid, MapSpace
@@ -26,32 +26,39 @@ class Reconstruction:
     """The true displacements over those that the axes state."""
     unexplained: float
     """The share of the map's signal, by sums of squares, that neither the fit nor white noise explains."""
+    doubts_calibration: bool
+    """Whether the map contradicts the contrast or the offset that was stated."""
 
 
 def reconstruct(
     wigner: np.ndarray, space: MapSpace, known: Calibration, levels: int | None = None, stretch: float | None = None
 ) -> Reconstruction:
     """The state of one map (P, Q). Without `levels` or a `stretch`, the map decides them."""
-    wigner = wigner.astype(float)
-    extent = reach(wigner[None], _stretched(space.grid, stretch or 1))[0]
-    cutoff = levels or cutoff_for(1.1 * extent + 3)
-    measured = _Map(wigner, space, known)
-    scale = Estimate.exact(np.array(stretch)) if stretch else measured.stretch(cutoff)
-    grid = _stretched(space.grid, float(scale.value))
-    while True:
-        design = Design(wigner_transform(grid, cutoff))
-        found, noise = measured.fitted(design)
-        wants_more = noise.excess(found.squares) > 0 and found.fills_its_levels()
-        # Far above what the map shows, more levels would only serve to mimic its background.
-        if levels or cutoff >= cutoff_for(1.3 * extent + 6) or not wants_more:
-            break
-        cutoff = cutoff_for(cutoff + 1)
-    fit = design.maps(found.unknowns[None])
+    measured = _Map(wigner.astype(float), space, known)
+    grid = _stretched(space.grid, stretch or 1)
+    extent = reach(measured.wigner[None], grid)[0]
+    design = Design(wigner_transform(grid, levels or cutoff_for(1.1 * extent + 3)))
+    scale = Estimate.exact(np.array(stretch)) if stretch else measured.stretch(design)
     if scale.error:
-        wider = WignerTransform(_stretched(grid, 1 + float(scale.error)), cutoff)
+        grid = _stretched(grid, float(scale.value))
+        design = Design(wigner_transform(grid, design.levels))
+    # Far above what the map shows, more levels would only serve to mimic an offset.
+    most = levels or cutoff_for((2 if known.offset < FREE else 1.3) * extent + 6)
+    while True:
+        found, seen = measured.fitted(design)
+        is_cut_off = seen.noise.excess(found.squares) > 0 and found.fills_its_levels()
+        if design.levels >= most or not (is_cut_off or found.top_population > 0.01):
+            break
+        design = Design(wigner_transform(grid, cutoff_for(design.levels + 1)))
+    if scale.error:
+        wider = WignerTransform(_stretched(grid, 1 + float(scale.error)), design.levels)
         change = wider.maps(found.unknowns[:-1]) - design.transform.maps(found.unknowns[:-1])
         found = found.with_deviations(found.response(design.projections(change[None, None])))
-    return Reconstruction(found, fit[0, 0], noise, scale, noise.excess(found.squares) / measured.signal(noise))
+    free = freed(seen, found) if known.contrast < FREE and found.leanest.problem.calibration == known else None
+    if free:
+        found = found.with_deviations(np.append(free.state - found.state, 0)[None])
+    fit, noise = design.maps(found.unknowns[None])[0, 0], seen.noise
+    return Reconstruction(found, fit, noise, scale, noise.excess(found.squares) / measured.signal(noise), bool(free))
 
 
 @dataclass(frozen=True)
@@ -79,29 +86,30 @@ class _Map:
         best = int(np.argmin([one.squares for one in seen]))
         return seen[best], float(backgrounds[best])
 
-    def stretch(self, levels: int) -> Estimate:
+    def stretch(self, design: Design) -> Estimate:
         """1, unless no state explains the map, and another scale of its axes mends most of that.
 
         A stretch also mimics heat, so a fit that is not forced to it could invent purity.
         """
 
         def seen_at(stretch: float) -> Observation:
-            return self.on_background(Design(wigner_transform(_stretched(self.space.grid, stretch), levels)))[0]
+            grid = _stretched(self.space.grid, stretch)
+            return self.on_background(Design(wigner_transform(grid, design.levels)))[0]
 
-        plain = seen_at(1)
+        plain = self.on_background(design)[0]
         if plain.noise.excess(plain.squares) > _WORTH_A_STRETCH * self.signal(plain.noise):
             from scipy.optimize import minimize_scalar
 
             best = minimize_scalar(lambda x: seen_at(x).squares, bounds=_STRETCHES, options={"xatol": 0.005})
             is_inside = np.abs(best.x - np.array(_STRETCHES)).min() > 0.01
-            # Squeezing the axes also brings a map's background within the levels' reach, which raises the trace.
-            keeps_trace = seen_at(best.x).populations.sum() < 1.15 * best.x**2 * plain.populations.sum()
-            if is_inside and keeps_trace and plain.noise.excess(best.fun) < plain.noise.excess(plain.squares) / 2:
+            # Squeezing the axes also brings a map's background within the levels' reach, as a broad mixture.
+            is_as_pure = seen_at(best.x).purity > 0.8 * plain.purity
+            if is_inside and is_as_pure and plain.noise.excess(best.fun) < plain.noise.excess(plain.squares) / 2:
                 error = abs(best.x - 1) * np.sqrt(plain.noise.variance(best.fun) / (plain.squares - best.fun))
                 return Estimate(np.array(best.x), np.hypot(error, 0.003))
         return Estimate.exact(np.array(1.0))
 
-    def fitted(self, design: Design) -> tuple[Posterior, Noise]:
+    def fitted(self, design: Design) -> tuple[Posterior, Observation]:
         (seen,) = observe(design, self.wigner[None, None], self.space, self.known)
         found = _posterior(seen, self.known)
         offset = found.calibration[1]
@@ -117,7 +125,7 @@ class _Map:
         growth = replace(seen.noise, patterns=PATTERNS).variance(found.squares) / found.leanest.problem.variance
         if growth > 1:
             found = found.with_deviations(np.sqrt(growth - 1) * found.leanest.deviations)
-        return found, seen.noise
+        return found, seen
 
 
 def _posterior(seen: Observation, known: Calibration) -> Posterior:

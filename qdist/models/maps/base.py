@@ -102,6 +102,8 @@ class MapModel(Model, ABC):
     """Whether it works on the maps' own grid and rates; if not, they are brought to those that it was trained on."""
     fits_calibration: ClassVar[bool] = False
     """Whether it takes maps of any contrast and offset."""
+    extrapolates: ClassVar[bool] = False
+    """Whether its error, if it gives one, is only the tail of a series in the loss rate."""
     steps_at_one_rate: bool = False
     """Whether it trains on all pairs of durations at one rate, and not on all rates against the reference."""
 

@@ -74,6 +74,7 @@ def _bands(maps: Tensor) -> Tensor:
 
 class Extrapolate(MapModel):
     takes_any_maps = True
+    extrapolates = True
 
     @classmethod
     def training_defaults(cls, space: MapSpace, settings: Any, shots: int) -> Overrides:

@@ -12,7 +12,7 @@ from qdist.bosons.operators import evolution, lowering, projectors, to_densities
 from qdist.bosons.tomography.posterior import Posterior
 
 _ALIKE = 0.9  # mean fidelity
-_DOUBT = 0.5  # the share of the free fit's variance that stays in the errors, however well the family fits
+_DOUBT = 0.2  # the share of the free fit's variance that stays in the errors, however well the family fits
 
 
 def _displacement(alpha: complex, levels: int) -> np.ndarray:

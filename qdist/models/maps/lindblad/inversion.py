@@ -10,7 +10,7 @@ from qdist.bosons.markov import Bath
 from qdist.bosons.operators import InitialState, evolution, hamiltonian_matrix, to_densities, to_vectors
 from qdist.bosons.tomography.measurements import Calibration, Design
 from qdist.bosons.tomography.observation import Observation, observe
-from qdist.bosons.tomography.posterior import Posterior, envelope, posterior
+from qdist.bosons.tomography.posterior import Posterior, envelope, freed, posterior
 from qdist.bosons.tomography.quantities import quantities
 from qdist.bosons.wigner import wigner_transform
 from qdist.models.maps.base import Cleaned
@@ -22,8 +22,6 @@ from qdist.schema.maps import Maps
 
 _STEP = 0.1  # of a finite difference, in standard errors of the channel
 _STATES_AT_ONCE = 32
-_DRIFTED = 25  # in χ²
-_LEAST_DRIFT = (0.01, 0.001)  # of the contrast and the offset
 
 
 @dataclass(frozen=True)
@@ -114,14 +112,7 @@ class Inversion:
         populations = (envelope(seen.populations) + envelope(np.pad(known, (0, self.levels - len(known))))) / 2
         found = posterior(seen, self.calibration, populations)
         # The calibration may have drifted since the pairs were measured. If these maps show that, they have the say.
-        problem = replace(found.leanest.problem, variance=seen.noise.variance(0))
-        tied = replace(found.leanest, problem=problem).optimised()
-        free = replace(tied, problem=replace(problem, calibration=Calibration())).optimised()
-        drift = np.abs([free.weights.sum() + free.remainder - 1, free.offset * seen.design.offset_unit])
-        needed = _DRIFTED * problem.variance + seen.noise.excess(seen.beyond + tied.squares) / 2
-        if tied.squares - free.squares > needed and (drift > _LEAST_DRIFT).any():
-            return posterior(replace(seen, start=free.unknowns), Calibration(), populations)
-        return found
+        return freed(seen, found) or found
 
     def _cleaned(self, row: int, seen: Observation, found: Posterior) -> Inverted:
         time, transform = 0 if self.maps.fiducial else self.maps.time[row], seen.design.transform

@@ -16,6 +16,7 @@ from qdist.schema.estimate import Estimate
 
 MOST_UNEXPLAINED = 0.1
 """Of what the noise did to the maps, by sums of squares: a miss of a third."""
+_BEYOND_MEMORY = 0.5  # a miss so large is not for want of memory
 _STEP = 1e-3  # of a finite difference; large enough for single precision
 _LARGEST = 30  # no parameter lies further from 0 than this, in its unit
 _ROUNDING = 1e-5  # a misfit below this is that of the cutoff
@@ -45,7 +46,10 @@ def measure_calibration(pairs: Fiducials) -> Estimate:
     sizes = reach(pairs.reference, space.grid)
     small = sizes <= np.quantile(sizes, 0.4)
     mean = np.concatenate([np.unique(pairs.reference[small], axis=0), *pairs.maps.wigner[small]]).mean(0, dtype=float)
-    return reconstruct(mean, space.model_copy(update={"shots": None}), Calibration(), stretch=1).posterior.calibration
+    found = reconstruct(mean, space.model_copy(update={"shots": None}), Calibration(), stretch=1).posterior
+    # Noise can only add to a positive matrix, most of all at the higher ranks. What is left of that is in the error.
+    lean = replace(found, unknowns=found.leanest.unknowns).calibration
+    return Estimate(lean.value, 1.5 * lean.error)
 
 
 def learn_channel(hamiltonian: str, evidence: Evidence, memory: bool | None) -> Learned:
@@ -58,20 +62,26 @@ def learn_channel(hamiltonian: str, evidence: Evidence, memory: bool | None) -> 
     stated = Channel(hamiltonian, np.eye(len(MARKOV))[0])
     _require_echo_as_stated(stated, evidence)
     found = _fitted(stated, evidence)
-    if memory or (memory is None and found.score.misfit > _ROUNDING):
+    missed = _missed(found, evidence)
+    if memory or (memory is None and 0 < missed < _BEYOND_MEMORY):
         early, pace = evidence.earliest(), 2 / evidence.pairs.maps.time.max()
         remembering = _fitted(Channel(hamiltonian, np.array([0, pace, (pace / 4) ** 0.5, 0, 0, 0, 0])), early)
         if memory or remembering.score.excess < _refined(found.channel, early).score.excess / 2:
-            found, evidence = remembering, early
-    if found.score.misfit > _ROUNDING:
-        done = evidence.score(Channel(hamiltonian, np.zeros(len(MARKOV)))).excess
-        if found.score.excess > MOST_UNEXPLAINED * done:
-            missed = np.sqrt(found.score.excess / max(done, found.score.excess))
-            raise QdistError(
-                f"no channel explains the pairs: the best misses by {missed:.0%} of what the noise did to them; check "
-                "hamiltonian= and its sign, order=, units=, and that tau and the rates are in its unit of time."
-            )
+            found, missed = remembering, _missed(remembering, early)
+    if missed > MOST_UNEXPLAINED:
+        raise QdistError(
+            f"no channel explains the pairs: the best misses by {missed**0.5:.0%} of what the noise did to them; check "
+            "hamiltonian= and its sign, order=, units=, and that tau and the rates are in its unit of time."
+        )
     return found
+
+
+def _missed(found: Learned, evidence: Evidence) -> float:
+    """The share of what the noise did to the pairs, by sums of squares, that the channel does not explain."""
+    if found.score.misfit < _ROUNDING:
+        return 0
+    without_noise = Channel(found.channel.hamiltonian, np.zeros(len(MARKOV)))
+    return found.score.excess / max(found.score.excess, evidence.score(without_noise).excess)
 
 
 def _require_echo_as_stated(stated: Channel, evidence: Evidence) -> None:

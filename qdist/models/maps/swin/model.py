@@ -28,6 +28,7 @@ class Swin(MapModel):
 
     settings_type = SwinSettings
     settings: SwinSettings
+    extrapolates = True
     horizon: Tensor
     hardest: Tensor
 
