@@ -32,7 +32,7 @@ def quantities(state: np.ndarray, deviations: np.ndarray, targets: Sequence[Init
     found = {
         "purity": Estimate(state @ state, np.minimum(purity_error, 0.5)),
         "parity": expectation(np.diag((-1.0) ** numbers), 1),
-        "photons": expectation(np.diag(numbers), levels / 2),
+        "photons": _photons(state[:: levels + 1], deviations[:, :: levels + 1]),
         "negativity": _negativity(state, deviations),
     }
     if targets:
@@ -69,6 +69,14 @@ def nearest_quantities(
     return to_densities(states), stack(rows)
 
 
+def _photons(populations: np.ndarray, deviations: np.ndarray) -> Estimate:
+    """Noise can only add to an empty level, so what the doubtful levels contribute is part of the error."""
+    numbers = np.arange(len(populations))
+    mean, is_doubtful = populations @ numbers, populations < 2 * np.linalg.norm(deviations, axis=0)
+    bias = (populations * is_doubtful) @ (numbers - mean)
+    return Estimate(mean, np.minimum(np.hypot(np.linalg.norm(deviations @ numbers), bias), len(numbers) / 2))
+
+
 def _negativity(state: np.ndarray, deviations: np.ndarray) -> Estimate:
     """The volume of the Wigner function below zero, over the whole plane: half of Kenfack and Życzkowski's δ (2004).
 
@@ -82,7 +90,7 @@ def _negativity(state: np.ndarray, deviations: np.ndarray) -> Estimate:
     up, down = (transform.grid.integral((sign * maps[1:] - maps[0]).clip(0)) for sign in (1, -1))
     rise = (up + down).mean() / 2 - own
     error = np.sqrt(np.square((up - down) / 2).mean() + rise**2 + (_QUADRATURE * own) ** 2)
-    return Estimate(np.maximum(own - 1.7 * rise, 0), error)
+    return Estimate(np.maximum(own - 1.7 * rise, 0), np.minimum(error, 0.2 + own))
 
 
 @lru_cache(maxsize=3)

@@ -6,13 +6,10 @@ import numpy as np
 from scipy.optimize import least_squares, lsq_linear
 
 from qdist.bosons.tomography.extent import MAX_LEVELS, cutoff_for, reach
-from qdist.bosons.tomography.measurements import Calibration
-from qdist.bosons.tomography.single import reconstruct
 from qdist.errors import QdistError
 from qdist.models.maps.base import Fiducials
 from qdist.models.maps.lindblad.channel import JUMPS, MARKOV, Channel
 from qdist.models.maps.lindblad.pairs import Evidence, Score
-from qdist.schema.estimate import Estimate
 
 MOST_UNEXPLAINED = 0.1
 """Of what the noise did to the maps, by sums of squares: a miss of a third."""
@@ -35,21 +32,6 @@ class Learned:
 
 def levels_for(pairs: Fiducials) -> int:
     return cutoff_for(reach(pairs.reference, pairs.maps.space.grid).max() + 3)
-
-
-def measure_calibration(pairs: Fiducials) -> Estimate:
-    """The contrast and the offset, from the mean of many maps: that is a state's map too, and has little noise.
-
-    The smallest states leave the most background to be seen.
-    """
-    space = pairs.maps.space
-    sizes = reach(pairs.reference, space.grid)
-    small = sizes <= np.quantile(sizes, 0.4)
-    mean = np.concatenate([np.unique(pairs.reference[small], axis=0), *pairs.maps.wigner[small]]).mean(0, dtype=float)
-    found = reconstruct(mean, space.model_copy(update={"shots": None}), Calibration(), stretch=1).posterior
-    # Noise can only add to a positive matrix, most of all at the higher ranks. What is left of that is in the error.
-    lean = replace(found, unknowns=found.leanest.unknowns).calibration
-    return Estimate(lean.value, 1.5 * lean.error)
 
 
 def learn_channel(hamiltonian: str, evidence: Evidence, memory: bool | None) -> Learned:

@@ -15,10 +15,11 @@ from qdist.bosons.tomography.extent import MAX_LEVELS, cutoff_for, reach
 from qdist.bosons.tomography.measurements import Calibration
 from qdist.errors import QdistError
 from qdist.models.maps.base import Cleaned, Fiducials, MapModel
+from qdist.models.maps.lindblad.calibration import measure_calibration
 from qdist.models.maps.lindblad.channel import MARKOV, MEMORY, SHIFTS, Channel
 from qdist.models.maps.lindblad.family import common_ket
 from qdist.models.maps.lindblad.inversion import Inversion, Training
-from qdist.models.maps.lindblad.learning import learn_channel, levels_for, measure_calibration
+from qdist.models.maps.lindblad.learning import learn_channel, levels_for
 from qdist.models.maps.lindblad.pairs import Evidence
 from qdist.schema.estimate import Estimate
 from qdist.schema.maps import Maps, MapSpace, as_measured
