@@ -45,11 +45,13 @@ def learn_channel(hamiltonian: str, evidence: Evidence, memory: bool | None) -> 
     _require_echo_as_stated(stated, evidence)
     found = _fitted(stated, evidence)
     missed = _missed(found, evidence)
-    if memory or (memory is None and 0 < missed < _BEYOND_MEMORY):
+    if memory or (memory is None and missed > 0):
         early, pace = evidence.earliest(), 2 / evidence.pairs.maps.time.max()
-        remembering = _fitted(Channel(hamiltonian, np.array([0, pace, (pace / 4) ** 0.5, 0, 0, 0, 0])), early)
-        if memory or remembering.score.excess < _refined(found.channel, early).score.excess / 2:
-            found, missed = remembering, _missed(remembering, early)
+        forgetting = _refined(found.channel, early)
+        if memory or 0 < _missed(forgetting, early) < _BEYOND_MEMORY:
+            remembering = _fitted(Channel(hamiltonian, np.array([0, pace, (pace / 4) ** 0.5, 0, 0, 0, 0])), early)
+            if memory or remembering.score.excess < forgetting.score.excess / 2:
+                found, missed = remembering, _missed(remembering, early)
     if missed > MOST_UNEXPLAINED:
         raise QdistError(
             f"no channel explains the pairs: the best misses by {missed**0.5:.0%} of what the noise did to them; check "
