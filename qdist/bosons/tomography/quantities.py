@@ -70,10 +70,10 @@ def nearest_quantities(
 
 
 def _photons(populations: np.ndarray, deviations: np.ndarray) -> Estimate:
-    """Noise can only add to an empty level, so what the doubtful levels contribute is part of the error."""
+    """Noise can only add to an empty level, so half of what the doubtful levels contribute is part of the error."""
     numbers = np.arange(len(populations))
-    mean, is_doubtful = populations @ numbers, populations < 2 * np.linalg.norm(deviations, axis=0)
-    bias = (populations * is_doubtful) @ (numbers - mean)
+    mean, is_doubtful = populations @ numbers, populations < (2 * np.linalg.norm(deviations, axis=0)).clip(max=0.005)
+    bias = (populations * is_doubtful) @ (numbers - mean) / 2
     return Estimate(mean, np.minimum(np.hypot(np.linalg.norm(deviations @ numbers), bias), len(numbers) / 2))
 
 
