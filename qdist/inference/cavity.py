@@ -7,7 +7,7 @@ from pydantic import Field
 from threadpoolctl import threadpool_limits
 
 from qdist.bosons.operators import InitialState, padded, to_densities
-from qdist.bosons.tomography.extent import MAX_LEVELS, shows_anything
+from qdist.bosons.tomography.extent import MAX_LEVELS, reach, shows_anything
 from qdist.bosons.tomography.measurements import FREE, Calibration
 from qdist.bosons.tomography.quantities import quantities, without_knowledge
 from qdist.bosons.tomography.single import Reconstruction, reconstruct
@@ -40,7 +40,7 @@ def cavity_states(
     known = Calibration(*(FREE if stated is None else 0 for stated in (space.contrast, space.offset)))
     rows, densities, fits, noises, remarks = [], [], [], [], dict[str, list[int]]()
     for row in progress(range(len(measured)), "estimate", "map"):
-        _require_signal(measured[row], space, row)
+        _require_signal(measured[row], space, row, settings.levels)
         found = reconstruct(measured[row], space, known, settings.levels, settings.stretch)
         _require_explained(found, row)
         rows.append(_estimates(found, space, targets))
@@ -85,9 +85,14 @@ def _estimates(found: Reconstruction, space: MapSpace, targets: Sequence[Initial
     return quantities(state, deviations, targets) | calibration | {"stretch": found.stretch, "wigner": wigner}
 
 
-def _require_signal(wigner: np.ndarray, space: MapSpace, row: int) -> None:
+def _require_signal(wigner: np.ndarray, space: MapSpace, row: int, levels: int | None) -> None:
     if not shows_anything(wigner, space.grid):
         raise QdistError(f"map {row} shows nothing but noise; check the array, or measure where the state lies.")
+    if not levels and (photons := reach(wigner[None], space.grid)[0]) > 2 * MAX_LEVELS:
+        raise QdistError(
+            f"map {row} shows features of about {photons:,.0f} photons, past the limit of {MAX_LEVELS} Fock levels; "
+            "check its axes and units=, or state levels=."
+        )
 
 
 def _require_explained(found: Reconstruction, row: int) -> None:

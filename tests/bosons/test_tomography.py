@@ -107,6 +107,9 @@ def test_what_is_no_state_or_no_question_about_one_is_refused(tmp_path, refused)
     ]:
         np.savez(tmp_path / "map.npz", wigner=wigner, q=AXIS, p=AXIS)
         assert cause in refused("estimate", tmp_path / "map.npz", *words, "--out", tmp_path / "state.npz")
+    for factor in (10, 0.01):  # axes in the wrong unit, which the largest cutoff would take minutes to refuse
+        with pytest.raises(qdist.QdistError, match="past the limit"):
+            estimate(vacuum, factor * AXIS, factor * AXIS)
 
 
 @pytest.mark.parametrize(("name", "levels"), [("fock_3", {3}), ("fock_3_5", {3, 5}), ("fock_0_1", {0, 1})])
