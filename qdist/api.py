@@ -56,18 +56,22 @@ class Run(StoredRun):
         return evaluate(self, dataset, **options)
 
     def state(self, conditions: "Conditions | None" = None, *, member: int | None = None) -> Any:
-        """A Born machine's state for one row of conditions, in quimb: its ensemble's, or that of one `member`.
+        """The model's state for one row of conditions, in quimb: its ensemble's, or that of one `member`.
 
         A pure state is a `MatrixProductState`, and a mixed one's ρ a `MatrixProductOperator`.
         """
         from qdist.formats.conditions import read_conditions
         from qdist.inference.loaded import LoadedModel
-        from qdist.mps.quimb_states import to_quimb
+        from qdist.mps.quimb_states import density_to_quimb, to_quimb
 
         loaded = LoadedModel(RecordRun.open(self))
         rows = read_conditions(conditions, loaded.space.geometry)
         if len(rows) != 1:
             raise QdistError(f"a state is of one row of conditions, and these are {len(rows)}; give one.")
+        if loaded.horizon:
+            if member is not None:
+                raise QdistError("dynamics gives the state of its best fit; leave member= out.")
+            return density_to_quimb(loaded.model.density(rows[0]))
         members = loaded.members(rows[0])
         if member is not None and member not in range(len(members)):
             raise QdistError(f"member={member!r} is not among the members 0 to {len(members) - 1}.")

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from qdist.cli import main
+from tests.models.dynamics.machines import write_ions
 
 ROOT = Path(__file__).parents[1]
 EXAMPLE = re.compile(r'^```(\w*)(?: title="(.+?)")?\n(.*?)^```', re.DOTALL | re.MULTILINE)
@@ -28,6 +29,8 @@ def test_a_pages_examples_run_in_order(page, pool, own_modules, tmp_path, monkey
         if "heisenberg-4x5/" in text:
             Path("heisenberg-4x5").symlink_to(request.getfixturevalue("published") / "huang-heisenberg-4x5")
             text = text.replace("qdist train", "qdist train train.steps=2").replace("evaluate", "evaluate samples=100")
+        if "import ion-quench" in text:
+            write_ions(Path("ion-quench"))
         if name:
             (own_modules / name if language == "python" else Path(name)).write_text(text)
             invalidate_caches()

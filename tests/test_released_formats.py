@@ -106,3 +106,10 @@ def test_version_2_keeps_a_run_on_a_lattice():
     folder = FOLDER.with_name("v2")
     expected = json.loads((folder / "expected.json").read_text())["lattice"]
     assert qdist.score(folder / "atoms-lattice", folder / "atoms")["nll"].mean() == pytest.approx(expected, abs=1e-3)
+
+
+def test_version_2_keeps_a_learned_hamiltonian():
+    folder = FOLDER.with_name("v2")
+    expected, run = json.loads((folder / "expected.json").read_text())["dynamics"], Run.open(folder / "quench-dynamics")
+    assert run.score(folder / "quench")["nll"].mean() == pytest.approx(expected["nll"], abs=1e-3)
+    assert run.parameters().to_pandas().set_index("term").loc["X0 X1", "value"] == pytest.approx(expected["X0 X1"])

@@ -71,17 +71,22 @@ class Tebd:
     generators: Sequence[Gate]
     """Their sum is −iH, or the Lindbladian."""
     sites: int
-    accuracy: Accuracy
+    accuracy: Accuracy = Accuracy()  # noqa: RUF009 (it is frozen)
 
     def states(self, start: Mps, durations: Sequence[float]) -> Iterator[Evolved]:
         return self.accuracy.converged(lambda attempt, is_rough: self._run(start, durations, attempt, is_rough))
 
-    def steps(self, durations: Sequence[float]) -> np.ndarray:
-        """How many each duration takes at first: in one step, the terms on a site turn it by about a radian."""
+    @property
+    def pace(self) -> float:
+        """About how fast the terms on a site turn it, at most."""
         rates = np.zeros(self.sites)
         for generator in self.generators:
             rates[list(generator.sites)] += np.linalg.norm(generator.matrix, 2) * 2 / generator.physical
-        steps = np.ceil(np.multiply(durations, rates.max()))
+        return rates.max()
+
+    def steps(self, durations: Sequence[float]) -> np.ndarray:
+        """How many each duration takes at first: one for each radian."""
+        steps = np.ceil(np.multiply(durations, self.pace))
         if steps.sum() * len(FINE) * len(self.generators) > MAX_SPLITS:
             raise QdistError(
                 f"this quench takes {steps.sum():,.0f} steps with {len(self.generators):,} terms, past the limit of "
@@ -89,12 +94,16 @@ class Tebd:
             )
         return steps.astype(int)
 
+    def step(self, length: float, weights: Sequence[float], physical: int) -> list[Gate]:
+        """Its gates, on neighbours."""
+        return fused(routed(self._split(length, weights), range(self.sites), physical))
+
     def _run(self, start: Mps, durations: Sequence[float], attempt: int, is_rough: bool) -> Iterator[Evolved]:
         physical, counts = start.tensors[0].shape[1], self.steps(durations) * 2**attempt
 
         @lru_cache(maxsize=2)
         def step(length: float) -> list[Gate]:
-            return fused(routed(self._step(length, ROUGH if is_rough else FINE), range(self.sites), physical))
+            return self.step(length, ROUGH if is_rough else FINE, physical)
 
         if physical == 4:
             cutoff = self.accuracy.noisy_cutoff(attempt, is_rough)
@@ -104,7 +113,7 @@ class Tebd:
         runs = (step(length) * count for length, count in zip(lengths, counts.tolist(), strict=True))
         return map(evolved, after(start, runs, cutoff, self.accuracy.max_bond))
 
-    def _step(self, length: float, weights: Sequence[float]) -> Iterator[Gate]:
+    def _split(self, length: float, weights: Sequence[float]) -> Iterator[Gate]:
         """The gates of a part commute. Even bonds rise and odd ones fall, so that the chain's centre never jumps."""
         bonds = [g for g in self.generators if g.sites == (g.sites[0], g.sites[0] + 1)]
         even, odd = ([bond for bond in bonds if bond.sites[0] % 2 == parity] for parity in (0, 1))

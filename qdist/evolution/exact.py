@@ -41,16 +41,21 @@ def _pauli_values(density: np.ndarray) -> np.ndarray:
     return values.real
 
 
+def density_chain(values: np.ndarray) -> DensityChain:
+    """Of all Pauli values."""
+    return DensityChain.normalised(Mps.of_vectors(values.reshape(1, -1), 4).tensors)
+
+
 def evolved(array: np.ndarray) -> Evolved:
     """The state that either kind of array holds."""
     flat = array.reshape(len(array), -1)
     if array.shape[1] == 4:
-        density = DensityChain.normalised(Mps.of_vectors(flat, 4).tensors)
+        density = density_chain(flat)
         return Evolved(density, density.pair_paulis())
-    return Evolved(Mps.of_vectors(flat * len(flat) ** 0.5, smallest=_SMALLEST_SAMPLED), _pair_paulis(array))
+    return Evolved(Mps.of_vectors(flat * len(flat) ** 0.5, smallest=_SMALLEST_SAMPLED), pair_paulis(array))
 
 
-def _pair_paulis(vectors: np.ndarray) -> np.ndarray:
+def pair_paulis(vectors: np.ndarray) -> np.ndarray:
     """(L, L, 4, 4), from the density matrix of each two groups of sites, so that one pass serves many pairs."""
     sites = vectors.ndim - 1
     groups = [list(range(first, min(first + _GROUP, sites))) for first in range(0, sites, _GROUP)]
@@ -66,11 +71,18 @@ def _pair_paulis(vectors: np.ndarray) -> np.ndarray:
     return paulis
 
 
-def schroedinger(vectors: np.ndarray, hamiltonian: PauliSum, durations: Iterable[float]) -> Iterator[np.ndarray]:
-    """The vectors after each duration in turn: e^(−iHt) = Σ_k (2 − δ_k0) (−i)^k J_k(wt) T_k(H/w), for w ≥ ‖H‖.
+def chebyshev_weights(angles: np.ndarray, smallest: float) -> np.ndarray:
+    """(T, orders) at each wt, in e^(−iHt) = Σ_k (2 − δ_k0) (−i)^k J_k(wt) T_k(H/w) for w ≥ ‖H‖.
 
-    That is the Chebyshev series of Tal-Ezer and Kosloff (1984).
+    That is the series of Tal-Ezer and Kosloff (1984). It has two terms at least.
     """
+    orders = np.arange(int(angles.max() + 12 * angles.max() ** (1 / 3)) + 20)
+    weights = np.where(orders, 2, 1) * np.array([1, -1j, -1, 1j])[orders % 4] * jv(orders, angles[:, None])
+    return weights[:, : max(2, 1 + np.flatnonzero((np.abs(weights) > smallest).any(0)).max())]
+
+
+def schroedinger(vectors: np.ndarray, hamiltonian: PauliSum, durations: Iterable[float]) -> Iterator[np.ndarray]:
+    """The vectors after each duration in turn."""
     if not hamiltonian.terms:
         yield from (vectors for _ in durations)
         return
@@ -78,11 +90,11 @@ def schroedinger(vectors: np.ndarray, hamiltonian: PauliSum, durations: Iterable
     operator.factors *= 2 * operator.unit / width
 
     def propagated(vector: np.ndarray, angle: float) -> np.ndarray:
-        orders = np.arange(int(angle + 12 * angle ** (1 / 3)) + 20)
-        weights = 2 * jv(orders, angle) * np.array([1, -1, -1, 1])[orders % 4]
+        series = chebyshev_weights(np.array([angle]), _ROUNDING)[0]
+        weights = series.real + series.imag
         previous, current = vector, operator(vector) / 2
-        even, odd = weights[0] / 2 * previous, weights[1] * current  # the odd terms lack their factor i
-        for order in range(2, np.flatnonzero(np.abs(weights) > _ROUNDING).max() + 1):
+        even, odd = weights[0] * previous, weights[1] * current  # the odd terms lack their factor i
+        for order in range(2, len(weights)):
             following = operator(current)
             following -= previous
             previous, current, total = current, following, odd if order % 2 else even

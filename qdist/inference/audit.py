@@ -16,6 +16,7 @@ from qdist.training.runs import RecordRun
 from qdist.uncertainty.checking import Checker, FewStates, ScatteredStates
 from qdist.uncertainty.columns import Columns
 from qdist.uncertainty.evidence import Comparison, Evidence, Opinion
+from qdist.uncertainty.evolved import EvolvedStates
 from qdist.uncertainty.familiarity import matches
 from qdist.uncertainty.measuring import measure
 from qdist.uncertainty.neighbours import MOST_DIRECTIONS, Sweep, directions
@@ -83,6 +84,8 @@ class Audit:
         """The first columns may be the only `teachers` of the others."""
         teaching = np.arange(len(columns.traits.low)) < (teachers or np.inf)
         evidence = self._of_pairs if columns.properties.all_pairs else self._gathered(columns)
+        if self.loaded.horizon:
+            return EvolvedStates(evidence, columns.traits, teaching)
         if self.sweep:
             has_folds = bool(self.run.folds) and len(self.compared) == len(self.run.shots)
             return SweptStates(evidence, columns.traits, teaching, self.sweep, is_cross_validated=has_folds)

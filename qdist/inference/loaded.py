@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from qdist.errors import QdistError
-from qdist.models.capabilities import FitsShots, Generates, HasMarginals, HasState, ReadsOut
+from qdist.models.capabilities import FitsShots, FitsTimes, Generates, HasMarginals, HasState, Horizon, ReadsOut
 from qdist.pool import Needs, map_on_pool
 from qdist.schema.povm import MISSING
 from qdist.schema.space import RecordSpace
@@ -57,6 +57,12 @@ class LoadedModel:
     @property
     def reads_out(self) -> bool:
         return isinstance(self.model, ReadsOut)
+
+    @property
+    def horizon(self) -> Horizon | None:
+        """Of a model that follows a law of motion."""
+        model = self.model
+        return self.model.horizon if isinstance(model, FitsTimes) else None
 
     @cached_property
     def device(self) -> Any:

@@ -24,6 +24,7 @@ from qdist.shadows.refusals import require_determined, require_room, require_wit
 from qdist.training.runs import SHOTS, RecordRun
 from qdist.training.seen import MAX_SETTINGS, Seen
 from qdist.uncertainty.columns import Columns
+from qdist.uncertainty.evolved import evolved_novelty
 from qdist.uncertainty.familiarity import beyond_range, cuts_an_edge, scattered_novelty
 from qdist.uncertainty.reporting import reported
 
@@ -95,6 +96,8 @@ class Predictor:
     def _novelty(self, conditions: np.ndarray) -> np.ndarray:
         """(Q,): from 0, as near to the data as held-out conditions are, to 1, where no shot speaks."""
         run, space, audit = self.run, self.loaded.space, self.audit
+        if (horizon := self.loaded.horizon) and horizon.fits:
+            return evolved_novelty(space, run.seen.conditions, conditions, horizon.column, horizon.latest)
         if audit.is_few:
             return np.ones(len(conditions))
         given = run.space, run.seen.conditions, space, conditions

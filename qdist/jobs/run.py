@@ -55,5 +55,5 @@ def run(
 
     with folder.claimed() as path:
         dataset = generation.run(path / "dataset", workers)
-        trained = train(dataset, out=path / "run", model=name, ranks=ranks, settings=training_keys)
+        trained = train(dataset, out=path / "run", model=chosen.model_name, ranks=ranks, settings=training_keys)
         return Evaluation.checked([trained], dataset, chosen.evaluate, workers).report(path.name, path).at(home)

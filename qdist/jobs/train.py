@@ -10,12 +10,13 @@ from qdist.outputs import OutputFolder, PathLike
 from qdist.settings import Overrides
 from qdist.shards.dataset import Dataset, RecordDataset
 from qdist.stored import Home
+from qdist.training.feeds import Fitted
 from qdist.training.fitting import fit, keep_shots, keeps_shots
 from qdist.training.planning import begun, check_ranks, is_finished, model_in, output_folder, planned, require_trainable
 from qdist.training.ranks import join_world, launched_ranks, require_shared, start_ranks
 from qdist.training.readers import Readers
 from qdist.training.runs import SHOTS, RecordRun, RunConfig, StoredRun
-from qdist.training.trials import best_of
+from qdist.training.trials import chosen
 from qdist.training.world import World
 
 
@@ -35,18 +36,18 @@ def train(
         world = held.enter_context(join_world()) if is_launched else World()
         data, home = world.each_does(lambda: (Dataset.open(dataset), Home(out, "run")))
         readers = Readers(data, world)
-        config, folder = readers.leader_does(lambda: _work_left(readers.dataset, home, model, ranks, settings))
+        config, folder, fitted = readers.leader_does(lambda: _work_left(readers.dataset, home, model, ranks, settings))
         if config is None:
             return world.each_does(lambda: StoredRun.open(home.path)).at(home)
         world.leader_does(lambda: held.enter_context(folder.claimed()))
         require_shared(home.path, world)
         if is_launched:
-            fit(config, readers, home.path)
-        elif (ranks or 1) > 1:
+            fit(config, readers, home.path, fitted)
+        elif (ranks or 1) > 1 and not fitted:
             job = {"config": config.model_dump(mode="json"), "dataset": str(data.path), "out": str(home.path)}
             start_ranks(ranks or 1, json.dumps(job))
         else:
-            fit(config, Readers(data, held.enter_context(join_world())), home.path)
+            fit(config, Readers(data, held.enter_context(join_world())), home.path, fitted)
     if world.leads and keeps_shots(data):
         with suppress(Exception):  # a model need not read out all pairs, and `predict` says so if they are asked for
             Audit(LoadedModel(RecordRun.open(home.path))).store()
@@ -55,8 +56,8 @@ def train(
 
 def _work_left(
     data: Dataset, home: Home, model: str | None, ranks: int | None, settings: Overrides | None
-) -> tuple[RunConfig | None, OutputFolder]:
-    """What to train, unless the run is finished, and where."""
+) -> tuple[RunConfig | None, OutputFolder, Fitted | None]:
+    """What to train, unless the run is finished; where; and its fit, if the choice of it took that."""
     if model is None and model_in(home.path) == "born":  # it goes on, whatever the default is for a new folder
         model = "born"
     configs = begun(planned(data, model, settings), home.path)
@@ -66,8 +67,9 @@ def _work_left(
         if not launched_ranks() and keeps_shots(data) and not (folder.path / SHOTS).exists():
             with folder.claimed() as path:  # an earlier version's run gains them
                 keep_shots(data, path)
-        return None, folder
+        return None, folder, None
     require_trainable(config, data)
-    if len(configs) > 1:
-        folder = output_folder(config := best_of(configs, RecordDataset.open(data)), home.path)
-    return config, folder
+    if len(configs) == 1:
+        return config, folder, None
+    config, fitted = chosen(configs, RecordDataset.open(data))
+    return config, output_folder(config, home.path), fitted

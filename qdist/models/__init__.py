@@ -3,13 +3,17 @@
 from pkgutil import resolve_name
 from typing import Any
 
+import numpy as np
+
 from qdist.extensions import look_up
+from qdist.schema.conditions import time_column
 from qdist.schema.maps import MapSpace
 from qdist.schema.space import RecordSpace
 
 MODELS = {
     "born": "qdist.models.records.born.conditional:ConditionalBorn",
     "tomography": "qdist.models.records.tomography.model:Tomography",
+    "dynamics": "qdist.models.records.dynamics.model:Dynamics",
     "masked-diffusion": "qdist.models.records.masked:MaskedDiffusion",
     "lattice": "qdist.models.records.lattice.model:Lattice",
     "graph": "qdist.models.records.graph:GraphRegressor",
@@ -58,3 +62,12 @@ def default_model(space: RecordSpace | MapSpace, states: int, *, is_tuned: bool 
     if space.has_local_bases or space.sites > _MOST_FOR_PAIRS:
         return "lattice", "there are many sites, which form no chain"
     return "masked-diffusion", "the sites form no chain"
+
+
+def may_be_dynamics(space: RecordSpace | MapSpace, conditions: np.ndarray) -> bool:
+    """Whether a fit of `dynamics` to these training conditions (N, p) could prove itself, in a few minutes."""
+    if isinstance(space, MapSpace) or (column := time_column(space.geometry.condition_names)) is None:
+        return False
+    hamiltonians = len(np.unique(np.delete(conditions, column, 1), axis=0))
+    is_small = hamiltonians <= (32 if space.sites <= 6 else 4) and len(np.unique(conditions, axis=0)) <= 400
+    return is_small and len(np.unique(conditions[:, column])) >= 3

@@ -46,6 +46,16 @@ class Model(nn.Module):
         return []
 
 
+class SizedByFit(nn.Module):
+    """Its arrays are empty at first, and take the shapes of those that are loaded."""
+
+    def load_state_dict(self, state_dict: Any, *arguments: Any, **keywords: Any) -> Any:
+        for name, own in (*self.named_parameters(), *self.named_buffers()):
+            given = state_dict.get(name, own).shape
+            own.data = own.new_empty([size or fitted for size, fitted in zip(own.shape, given, strict=False)])
+        return super().load_state_dict(state_dict, *arguments, **keywords)
+
+
 def matrices_named(module: nn.Module, *parts: str) -> list[nn.Parameter]:
     """The weights, and no biases, whose names hold one of these `parts`."""
     return [p for name, p in module.named_parameters() if p.ndim > 1 and any(part in name for part in parts)]

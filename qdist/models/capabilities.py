@@ -38,13 +38,17 @@ class Horizon(NamedTuple):
     """Of the time among the conditions."""
     latest: float
     """The time up to which its values count as checked."""
+    misfit: float
+    """The r.m.s. by which it misses the one- and two-site values of its shots, beyond their noise."""
     fits: bool
-    """Whether it describes the shots that it was fitted to."""
+    """Whether that is little enough."""
+    predicts: bool
+    """Whether it followed all times, and a fit to the earlier ones predicted a later one as well as its shots allow."""
 
 
 @runtime_checkable
 class FitsTimes(Protocol):
-    """It follows a law of motion, and so needs every time. It also has a `horizon`, and its `state` for a row."""
+    """It follows a law of motion, and so needs every time. It also has a `horizon`, and its `density` for a row."""
 
     @classmethod
     def require_times(cls, space: Any, settings: Any, conditions: np.ndarray) -> None:

@@ -1,11 +1,15 @@
 """A density matrix as a chain of real tensors whose product is its Pauli values, and shots from it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
 
 import numpy as np
 
-from qdist.schema.pauli import PAULI, PauliString
+from qdist.schema.pauli import PAULI, PauliString, PauliSum
+
+_RAREST = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,11 +30,40 @@ class DensityChain:
             traces.append(trace / scale)
         return cls(scaled[::-1], traces[-2::-1])
 
+    @cached_property
+    def heads(self) -> list[np.ndarray]:
+        """For each site, the vector that traces out all those before it."""
+        return list(accumulate(self.tensors[:-1], lambda row, tensor: row @ tensor[:, 0], initial=np.ones(1)))
+
+    def reduced_tensors(self, sites: Sequence[int]) -> Iterator[np.ndarray]:
+        """The tensors of these rising sites, with the others traced out."""
+        before: np.ndarray | None = self.heads[sites[0]][None]
+        for site in range(sites[0], sites[-1] + 1):
+            tensor = self.tensors[site] @ self.traces[site][:, None] if site == sites[-1] else self.tensors[site]
+            tensor = tensor if site in sites else tensor[:, :1]
+            tensor = tensor if before is None else np.tensordot(before, tensor, 1)
+            before = None if site in sites else tensor[:, 0]
+            if site in sites:
+                yield tensor
+
+    def pauli_values(self, sites: Sequence[int]) -> np.ndarray:
+        """⟨σ_a σ_b …⟩ (4, …, 4) on a few sites, in the order given."""
+        order, rows = sorted(sites), self.heads[min(sites)]
+        for site in range(order[0], order[-1] + 1):
+            tensor = self.tensors[site] @ self.traces[site] if site == order[-1] else self.tensors[site]
+            rows = np.tensordot(rows, tensor if site in order else tensor[:, 0], 1)
+        return rows.transpose([order.index(site) for site in sites])
+
     def expectation(self, string: PauliString) -> float:
-        axes, row = dict(string), np.ones(1)
-        for site, tensor in enumerate(self.tensors):
-            row = row @ tensor[:, axes.get(site, 0)]
-        return row.item()
+        if not string:
+            return 1.0
+        axes, row = dict(string), self.heads[string[0][0]]
+        for site in range(string[0][0], string[-1][0] + 1):
+            row = row @ self.tensors[site][:, axes.get(site, 0)]
+        return float(row @ self.traces[string[-1][0]])
+
+    def expectations(self, observable: PauliSum) -> np.ndarray:
+        return np.array([self.expectation(string) for _, string in observable.terms])
 
     def pair_paulis(self) -> np.ndarray:
         """⟨σ_a^i σ_b^j⟩ (L, L, 4, 4). For i = j only the entries with an identity are filled."""
@@ -53,6 +86,18 @@ class DensityChain:
         """(M, L), for each shot's own axes (M, L, 3)."""
         along = axes[:, :, None] * np.array([[0.5], [-0.5]])
         return self._drawn(np.concatenate([np.full((*along.shape[:3], 1), 0.5), along], -1), rng)
+
+    def log_chances(self, effects: np.ndarray) -> np.ndarray:
+        """(M,), for the Pauli components (M, L, 4) of each shot's effects. Truncation makes none impossible."""
+        rows, total = np.ones((len(effects), 1)), np.zeros(len(effects))
+        for tensor, trace, own in zip(self.tensors, self.traces, effects.swapaxes(0, 1), strict=True):
+            opened = (rows @ tensor.reshape(len(tensor), -1)).reshape(len(rows), 4, -1)
+            rows = np.einsum("ma,mar->mr", own, opened)
+            chances, most = rows @ trace, own[:, 0] + np.linalg.norm(own[:, 1:], axis=1)
+            total += np.log(chances.clip(_RAREST * most, most))
+            # After an outcome that seemed impossible, the later sites go on as if it had not been seen.
+            rows = np.where((chances > _RAREST * most)[:, None], rows / chances.clip(1e-300)[:, None], opened[:, 0])
+        return total
 
     def _drawn(self, components: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """From the Pauli components (M, L, K, 4) of the effects. A chance that truncation made negative counts as 0."""

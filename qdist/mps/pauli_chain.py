@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from qdist.errors import QdistError
+from qdist.mps.density_chain import DensityChain
 from qdist.mps.state import Mps
 from qdist.schema.pauli import PAULI
 
@@ -30,6 +31,9 @@ class PauliChain:
             for part in (sites, sorted(set(range(len(tensors))) - set(sites))):
                 if part == list(range(len(tensors) - len(part), len(tensors))):
                     return float(np.square(np.abs(self.state.environments[part[0]])).sum()) if part else 1.0
+        return self._sum_of_squares()
+
+    def _sum_of_squares(self) -> float:
         both = np.ones((1, 1))
         for tensor in self._each_tensor():
             both = np.tensordot(np.tensordot(both, tensor, 1), tensor, ((0, 1), (0, 1))) / 2
@@ -83,6 +87,19 @@ class PauliChain:
                 yield tensor @ np.eye(self.state.tensors[site].shape[2]).reshape(-1, 1)
             elif site in kept:
                 yield tensor
+
+
+@dataclass(frozen=True, eq=False)
+class ReducedDensity(PauliChain):
+    """The same, of a state that is such a chain already."""
+
+    state: DensityChain  # type: ignore[assignment]
+
+    def purity(self) -> float:
+        return self._sum_of_squares()
+
+    def _each_tensor(self) -> Iterator[np.ndarray]:
+        return self.state.reduced_tensors(self.sites)
 
 
 def _transfer_matrices(tensor: np.ndarray, axes: int) -> np.ndarray:

@@ -7,8 +7,10 @@ import numpy as np
 
 from qdist.environment import environment
 from qdist.errors import QdistError
+from qdist.mps.density_chain import DensityChain
 from qdist.mps.members import Member
 from qdist.mps.state import Mps
+from qdist.schema.pauli import PAULI
 
 MAX_BYTES = 2 * 10**9
 
@@ -49,6 +51,15 @@ def to_quimb(members: Sequence[Member]) -> Any:
     if len(members) == 1 and members[0].is_pure:
         return MatrixProductState(_without_ends([t.transpose(0, 2, 1) for t in members[0].state.tensors]), shape="lrp")
     return MatrixProductOperator(_without_ends(_mixture(members)), shape="lrud")
+
+
+def density_to_quimb(density: DensityChain) -> Any:
+    """ρ as a `MatrixProductOperator`."""
+    with environment({}):
+        from quimb.tensor import MatrixProductOperator
+
+    tensors = [np.einsum("lar,ast->lrst", tensor, PAULI / 2) for tensor in density.tensors]
+    return MatrixProductOperator(_without_ends(tensors), shape="lrud")
 
 
 def _without_ends(tensors: list[np.ndarray]) -> list[np.ndarray]:

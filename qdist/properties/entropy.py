@@ -10,7 +10,7 @@ import numpy as np
 from qdist.moments.base import Moments, Quantity
 from qdist.properties.base import BipartiteProperty, LocalProperty, Sites, spelt, subsystem
 from qdist.properties.lists import read_subsystems
-from qdist.properties.states import State, pauli_chain
+from qdist.properties.states import State, reduced_state
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Entropy(LocalProperty):
 
     def of_state(self, state: State) -> float:
         if self.is_wide:
-            return -np.log(pauli_chain(state, self.sites).purity())
+            return -np.log(reduced_state(state, self.sites).purity())
         return -np.log(np.square(state.pauli_values(self.sites)).sum() / 2 ** len(self.sites))
 
 

@@ -15,7 +15,7 @@ from qdist.mps.pauli_chain import PauliChain
 from qdist.mps.quimb_states import is_quimb
 from qdist.mps.state import Mps
 from qdist.properties.base import LocalProperty, Sites, spelt, subsystem
-from qdist.properties.states import State, pauli_chain
+from qdist.properties.states import State, reduced_state
 from qdist.properties.targets import name_of, read_state
 
 _MOST_BOND = 8  # past it, a vector is measured sooner
@@ -70,7 +70,7 @@ class Fidelity(LocalProperty):
 
     def of_state(self, state: State) -> float:
         if self.is_wide:
-            return pauli_chain(state, self.sites).fidelity(self.state)
+            return reduced_state(state, self.sites).fidelity(self.state)
         return float(self.weights @ state.pauli_values(self.sites).ravel())
 
     @cached_property

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import reduce
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
 from qdist.errors import QdistError
 from qdist.mps.channels import depolarised
-from qdist.mps.pauli_chain import PauliChain
+from qdist.mps.density_chain import DensityChain
+from qdist.mps.pauli_chain import PauliChain, ReducedDensity
 from qdist.mps.state import Mps
 from qdist.schema.pauli import PauliString, PauliSum
 
@@ -71,12 +72,28 @@ class Depolarised:
         return reduce(np.multiply.outer, [np.array([1, self.kept, self.kept, self.kept])] * sites)
 
 
-def pauli_chain(state: State, sites: Sequence[int]) -> PauliChain:
+class Reduced(Protocol):
+    """The state of many sites."""
+
+    def purity(self) -> float: ...
+
+    def fidelity(self, target: Mps) -> float: ...
+
+
+@runtime_checkable
+class Reducible(Protocol):
+    def reduced(self, sites: Sequence[int]) -> Reduced:
+        """Of these rising sites."""
+
+
+def reduced_state(state: State, sites: Sequence[int]) -> Reduced:
     """For a property of more sites than `pauli_values` could list the strings of."""
     kept = 1.0
     while isinstance(state, Depolarised):
         kept *= state.kept
         state = state.state
+    if kept == 1 and isinstance(state, DensityChain | Reducible):
+        return ReducedDensity(state, sorted(sites)) if isinstance(state, DensityChain) else state.reduced(sorted(sites))
     if not isinstance(state, Mps):
         raise QdistError(
             f"this model holds no quantum state, so it has no entropy or fidelity of {len(sites)} sites; train with "

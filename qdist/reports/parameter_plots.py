@@ -25,7 +25,7 @@ def parameters_figure(physics: Physics) -> Figure:
     }
     kinds = [kind for kind in sorted(sizes, key=lambda kind: -sizes[kind]) if sizes[kind]][:_MOST_MATRICES]
     figure = Figure(figsize=(max(9, 3.2 * len(kinds)), 6.6 if kinds else 3.4), layout="constrained")
-    rows = np.ravel(figure.subfigures(2 if kinds else 1))
+    rows = figure.subfigures(2 if kinds else 1, squeeze=False)[:, 0]
     if kinds:
         most = max(abs(coefficients.estimate.value[place]) for kind in kinds for *_, place in couplings[kind])
         for kind, axes in zip(kinds, np.ravel(rows[0].subplots(1, len(kinds))), strict=True):

@@ -133,3 +133,12 @@ def are_numbered(names: Sequence[str]) -> bool:
 
 def _few(names: Sequence[str]) -> str:
     return ", ".join(names if len(names) < 6 else [names[0], "…", names[-1]])[:200]
+
+
+def time_column(names: Sequence[str], name: str | None = None) -> int | None:
+    """Which of these conditions is the time: that of this `name`, or else `t` or `time` in any letter case."""
+    plain = [own.lower() for own in names]
+    for wanted, among in [(name, names)] if name else [("t", names), ("time", plain)]:
+        if wanted in among:
+            return list(among).index(wanted)
+    return None

@@ -1,22 +1,28 @@
 """What the loop trains on: records, or fiducial pairs of maps."""
 
+import time
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from qdist.errors import QdistError
-from qdist.models.capabilities import FitsShots
+from qdist.models.capabilities import FitsShots, FitsTimes
 from qdist.models.records.base import Batch, ModelOfRecords
+from qdist.properties.asked import Properties
+from qdist.properties.observable import Observable
+from qdist.schema.estimate import Estimate
+from qdist.schema.pauli import PauliSum
 from qdist.seeds import Stream, stream
 from qdist.shards.dataset import RecordDataset
 from qdist.training.batches import Groups, Share, record_shares
-from qdist.training.holdout import Holdout
+from qdist.training.holdout import Holdout, distinct_states
 from qdist.training.readers import Readers
 from qdist.training.seen import Seen
 from qdist.training.settings import Training
@@ -45,6 +51,19 @@ class Feed(Protocol):
         """Write down what the run has seen."""
 
 
+class Fitted(NamedTuple):
+    """A model that takes no gradient steps, with the one row of its metrics."""
+
+    weights: dict[str, Tensor]
+    row: dict[str, Any]
+
+    @classmethod
+    def of(cls, model: Any, feed: Feed) -> "Fitted":
+        start, (loss, validation_loss) = time.perf_counter(), feed.fit(model)
+        row = {"step": 1, "loss": loss, "validation_loss": validation_loss, "kept": True}
+        return cls(model.state_dict(), row | {"seconds": time.perf_counter() - start})
+
+
 class RecordFeed:
     def __init__(
         self, dataset: RecordDataset, holdout: Holdout, training: Training, readers: Readers | None = None
@@ -65,18 +84,39 @@ class RecordFeed:
         model.prepare(self.dataset.conditions[self.trained_on], records)
 
     def fit(self, model: Any) -> tuple[float, float]:
-        return self._fit_to_shots(model) if isinstance(model, FitsShots) else self._fit_to_moments(model)
+        return self._fit_to_shots(model) if isinstance(model, FitsShots | FitsTimes) else self._fit_to_moments(model)
 
     def _fit_to_shots(self, model: Any) -> tuple[float, float]:
         rng, dataset = stream(self.training.seed, Stream.SHUFFLE), self.dataset
-        share = _MOST_TOKENS_FITTED / (dataset.shots("train").sum() * dataset.space.sites)
-        parts = (self.holdout.split(block, records)[0] for block, records in dataset.blocks("train"))
-        records = np.concatenate([part[: int(np.ceil(share * len(part)))] for part in parts])  # each is shuffled
-        model.fit_shots(self.lossy.evened(records, rng) if self.lossy else records, rng)
-        some = Groups.cut([(self.trained_on[0], rng.permutation(records)[:2048])], 512, rng)
+        shots = self._shots_of_each_state()
+        evened = [self.lossy.evened(records, rng) if self.lossy else records for records in shots.values()]
+        if isinstance(model, FitsTimes):
+            model.fit_times(dataset.conditions[list(shots)], list(map(rng.permutation, evened)), self._moments, rng)
+        else:
+            model.fit_shots(evened[0], rng)
+        each = -(-2048 // len(shots))
+        some = Groups.cut(
+            [(row, rng.permutation(records)[:each]) for row, records in shots.items()], min(each, 512), rng
+        )
         load = partial(self.batch, device=torch.device("cpu"))
         loss, held_out = (groups.each(model.negative_log_likelihood, load).mean() for groups in (some, self.validation))
         return float(loss), float(held_out)
+
+    def _shots_of_each_state(self) -> dict[int, np.ndarray]:
+        """Those that are not held out, or a like share of them, by the first condition that is of that state."""
+        dataset, (ids, states), parts = self.dataset, distinct_states(self.dataset), defaultdict(list)
+        firsts = dict(zip(ids.tolist(), ids[np.unique(states, return_index=True)[1]][states].tolist(), strict=True))
+        share = _MOST_TOKENS_FITTED / (dataset.shots("train").sum() * dataset.space.sites)
+        for block, records in dataset.blocks("train"):
+            part = self.holdout.split(block, records)[0]  # shuffled
+            parts[firsts[block.condition]].append(part[: int(np.ceil(share * len(part)))])
+        return {condition: np.concatenate(own) for condition, own in parts.items()}
+
+    def _moments(self, records: np.ndarray, strings: PauliSum) -> Estimate:
+        from qdist.shadows.estimator import ShadowEstimator  # it brings Numba
+
+        properties = Properties(tuple(Observable(PauliSum((term,))) for term in strings.terms))
+        return ShadowEstimator(self.dataset.space, properties, checked=False)(records)[Observable.name]
 
     def _fit_to_moments(self, model: Any) -> tuple[float, float]:
         from qdist.shadows.estimator import ShadowEstimator  # it brings Numba

@@ -1,7 +1,6 @@
 """From a run's settings to a finished run: each fold of a cross-validation, and then the model itself."""
 
 import json
-import time
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from qdist.models.capabilities import LearnsByGradient
 from qdist.shards.dataset import Dataset, MapDataset, RecordDataset
 from qdist.tracking import Tracker, track
 from qdist.training.checkpoints import serialise
-from qdist.training.feeds import Feed, RecordFeed
+from qdist.training.feeds import Feed, Fitted, RecordFeed
 from qdist.training.holdout import Holdout
 from qdist.training.loop import Trainer
 from qdist.training.map_feed import MapFeed
@@ -21,8 +20,11 @@ from qdist.training.readers import Readers
 from qdist.training.runs import METRICS, RUN, SHOTS, WEIGHTS, RunConfig, StoredRun, fold_path
 
 
-def fit(config: RunConfig, readers: Readers, out: Path) -> None:
-    """Train from the checkpoints in `out`, if there are any, to `config.train.steps`, and finish the run."""
+def fit(config: RunConfig, readers: Readers, out: Path, fitted: Fitted | None = None) -> None:
+    """Train from the checkpoints in `out`, if there are any, to `config.train.steps`, and finish the run.
+
+    A trial may have `fitted` the model already.
+    """
     world = readers.world
     logged = config.model_dump(mode="json", include={"model_name", "model", "train", "dataset_sha256"})
     with torch.random.fork_rng(devices=[]), ExitStack() as stack:
@@ -32,7 +34,7 @@ def fit(config: RunConfig, readers: Readers, out: Path) -> None:
             partial, folder = config.model_copy(update={"fold": fold}), fold_path(out, fold)
             if not ((folder / RUN).exists() and StoredRun.open(folder).config.is_like(partial)):
                 _fit_one(partial, readers, folder, Tracker())
-        _fit_one(config, readers, out, tracker)
+        _fit_one(config, readers, out, tracker, fitted)
 
 
 def keeps_shots(dataset: Dataset) -> bool:
@@ -46,7 +48,7 @@ def keep_shots(dataset: Dataset, out: Path) -> None:
     KeptShots.of(RecordDataset.open(dataset), "train").save(out / SHOTS)
 
 
-def _fit_one(config: RunConfig, readers: Readers, out: Path, tracker: Tracker) -> None:
+def _fit_one(config: RunConfig, readers: Readers, out: Path, tracker: Tracker, fitted: Fitted | None = None) -> None:
     training, dataset, world = config.train, readers.dataset, readers.world
     torch.manual_seed(training.seed)
     model: Any = world.each_does(config.make_model)
@@ -55,7 +57,7 @@ def _fit_one(config: RunConfig, readers: Readers, out: Path, tracker: Tracker) -
         feed = MapFeed(dataset, Holdout.of_maps(dataset, training), training, model.steps_at_one_rate, readers)
     else:
         records = RecordDataset.open(dataset)
-        feed = RecordFeed(records, Holdout.of(records, training, config.fold), training, readers)
+        feed = RecordFeed(records, Holdout.for_run(records, config), training, readers)
 
     def finish(weights: dict[str, torch.Tensor], history: list[dict[str, Any]]) -> None:
         feed.save(out)
@@ -67,10 +69,9 @@ def _fit_one(config: RunConfig, readers: Readers, out: Path, tracker: Tracker) -
         write_file(out / RUN, config.model_dump_json(indent=1))
 
     def fit_in_one_go() -> None:
-        start, (loss, validation_loss) = time.perf_counter(), feed.fit(model)
-        row = {"step": 1, "loss": loss, "validation_loss": validation_loss, "kept": True}
-        tracker.log(row := row | {"seconds": time.perf_counter() - start})
-        finish(model.state_dict(), [row])
+        weights, row = fitted or Fitted.of(model, feed)
+        tracker.log(row)
+        finish(weights, [row])
 
     learns_by_gradient = isinstance(model, LearnsByGradient)
     if not learns_by_gradient:

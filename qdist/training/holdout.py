@@ -6,10 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from qdist.errors import QdistError
+from qdist.models.capabilities import FitsTimes
 from qdist.schema.conditions import FEW_CONDITIONS
 from qdist.seeds import Stream, stream
 from qdist.shards.dataset import Dataset, MapDataset, RecordDataset
 from qdist.shards.manifest import Block
+from qdist.training.runs import RunConfig
 from qdist.training.settings import Training
 
 MAX_CONDITIONS = 64
@@ -49,6 +51,15 @@ class Holdout:
             return cls._of_shots(dataset, training.validation / 2, training.seed)
         # In sorted order, so that along a sweep each held-out condition has its neighbours in training.
         return cls(frozenset(ids[state % training.folds == fold].tolist()), 0.0, training.seed)
+
+    @classmethod
+    def for_run(cls, dataset: RecordDataset, config: RunConfig) -> "Holdout":
+        training = config.train
+        if not issubclass(config.model_class, FitsTimes):
+            return cls.of(dataset, training, config.fold)
+        if training.folds:
+            raise QdistError(f"{config.model_name} checks itself on its later times; leave train.folds out.")
+        return cls._of_shots(dataset, training.validation, training.seed)
 
     @classmethod
     def of_maps(cls, dataset: MapDataset, training: Training) -> "Holdout":

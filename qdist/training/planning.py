@@ -8,7 +8,8 @@ from typing import Any
 from qdist.environment import usable_cores
 from qdist.errors import QdistError
 from qdist.extensions import source_hash
-from qdist.models import default_model, model_class
+from qdist.models import default_model, may_be_dynamics, model_class
+from qdist.models.capabilities import FitsTimes
 from qdist.outputs import OutputFolder
 from qdist.schema.povm import MISSING
 from qdist.schema.space import RecordSpace
@@ -30,6 +31,7 @@ from qdist.training.runs import (
 from qdist.training.settings import MAY_CHANGE, Training
 
 _OF_TOMOGRAPHY = {"members", "most_bond", "effort"}
+_OF_DYNAMICS = {"time", "terms", "reach", "restarts"}
 _OF_ANY_FIT = {"seed", "validation", "fringes"}
 
 
@@ -41,9 +43,27 @@ class TrainSettings(Settings):
 
 def planned(dataset: Dataset, model: str | None, settings: Overrides | None) -> list[RunConfig]:
     """One, or several between which trials are to choose."""
+    given, conditions = check(TrainSettings, settings), dataset.conditions[distinct_states(dataset)[0]]
+    if not model and {key.lower() for key in given.model} & _OF_DYNAMICS:
+        return _varieties(dataset, "dynamics", settings)
+    configs = _varieties(dataset, model, settings)
+    is_tuned = given.model or given.train.model_fields_set - _OF_ANY_FIT
+    if not model and not is_tuned and may_be_dynamics(dataset.space, conditions):
+        with suppress(QdistError):  # too many sites or terms
+            require_times(dynamics := _varieties(dataset, "dynamics", settings)[0], dataset)
+            return [dynamics, *configs]
+    return configs
+
+
+def require_times(config: RunConfig, dataset: Dataset) -> None:
+    conditions = dataset.conditions[distinct_states(dataset)[0]]
+    config.model_class.require_times(config.space, config.make_model().settings, conditions)
+
+
+def _varieties(dataset: Dataset, model: str | None, settings: Overrides | None) -> list[RunConfig]:
     shots, states = int(dataset.shots("train").sum()), distinct_states(dataset)[1].max() + 1
     given = check(TrainSettings, settings)
-    found = _survey(dataset, given.train.fringes)
+    found = Survey() if (model or "").lower() == "dynamics" else _survey(dataset, given.train.fringes)
     space, configs = surveyed(dataset.space, found), []
     kind = model_class(resolve(space, shots, states, model, settings)[0], space)
     for variety, changes in kind.varieties(space, given.model).items() or [(None, {})]:
@@ -133,7 +153,9 @@ def require_trainable(config: RunConfig, dataset: Dataset) -> None:
     if isinstance(dataset, MapDataset):
         Holdout.of_maps(dataset, config.train)
     else:
-        Holdout.of(shots := RecordDataset.open(dataset), config.train)
+        Holdout.for_run(shots := RecordDataset.open(dataset), config)
+        if issubclass(config.model_class, FitsTimes):
+            require_times(config, dataset)
         if not config.model_class.takes_missing and any(MISSING in records for _, records in shots.blocks("train")):
             raise QdistError(
                 f"{dataset.path} has missing tokens, which {config.model_name} cannot train on; use --model born."

@@ -11,7 +11,7 @@ import numpy as np
 from qdist.errors import QdistError, first_line
 from qdist.files import read_arrays
 from qdist.models import model_class
-from qdist.models.capabilities import FitsShots, ReadsOut
+from qdist.models.capabilities import FitsShots, FitsTimes, ReadsOut
 from qdist.outputs import PathLike
 from qdist.schema.maps import MapSpace
 from qdist.schema.space import RecordSpace
@@ -168,7 +168,7 @@ class StoredRun(Stored):
         if trials := "; ".join(self.config.trials):
             lines.append(f"chose {self.config.variety}, by the loss of held-out shots in short trials ({trials})")
         lines += self.config.survey.notes()
-        if isinstance(self.config.space, MapSpace) or issubclass(self.config.model_class, FitsShots):
+        if isinstance(self.config.space, MapSpace) or issubclass(self.config.model_class, FitsShots | FitsTimes):
             lines += self.load_model().extra_repr().splitlines()
         return "\n  ".join(lines)
 

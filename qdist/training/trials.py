@@ -6,15 +6,34 @@ from functools import partial
 import numpy as np
 import torch
 
+from qdist.models.capabilities import FitsTimes
 from qdist.progress import progress
 from qdist.shards.dataset import RecordDataset
-from qdist.training.feeds import RecordFeed
+from qdist.training.feeds import Fitted, RecordFeed
 from qdist.training.holdout import Holdout
 from qdist.training.optimizer import MuonAdamW, learning_rate
 from qdist.training.runs import RunConfig
 
 _SHARE_OF_STEPS = 0.25
 _FEWEST_STEPS = 50
+_MISFIT = 0.02
+
+
+def chosen(configs: Sequence[RunConfig], dataset: RecordDataset) -> tuple[RunConfig, Fitted | None]:
+    """A law of motion, which comes first if at all, is tried in full. It wins if it predicts shots it never saw."""
+    if not issubclass(configs[0].model_class, FitsTimes):
+        return best_of(configs, dataset), None
+    with torch.random.fork_rng(devices=[]):
+        model, holdout = configs[0].make_model(), Holdout.for_run(dataset, configs[0])
+        fitted, horizon = Fitted.of(model, RecordFeed(dataset, holdout, configs[0].train)), model.horizon
+    if horizon.misfit <= _MISFIT and horizon.predicts:
+        reason = "one Hamiltonian describes the shots, and its fit to the earlier times predicts the later ones"
+        return configs[0].model_copy(update={"reason": reason}), fitted
+    fault = (
+        f"missed the shots by {horizon.misfit:.2g}" if horizon.misfit > _MISFIT else "did not predict the later times"
+    )
+    best = best_of(configs[1:], dataset)
+    return best.model_copy(update={"reason": f"{best.reason}, and a fit of {configs[0].model_name} {fault}"}), None
 
 
 def best_of(configs: Sequence[RunConfig], dataset: RecordDataset) -> RunConfig:

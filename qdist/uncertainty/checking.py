@@ -155,7 +155,7 @@ class Checker(ABC):
 class FewStates(Checker):
     """Too few to show how the model does between them, so each has only its own shots."""
 
-    borrowed, of_its_kind = 0.65, 1
+    borrowed, of_its_kind = 0.65, 1.0
 
     def _prior(self, conditions: np.ndarray, opinion: Opinion) -> Smoothed:
         return Smoothed(opinion.value, self._own_variance(opinion), opinion.sampling)

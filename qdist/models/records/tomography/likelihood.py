@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from qdist.models.records.tomography.ansatz import Shape
 from qdist.mps.dense_likelihood import Outcomes, dense_log_likelihood
 from qdist.mps.noisy_likelihood import noisy_log_weights, summed_log_weights
-from qdist.schema.axes import axes_of_tokens, distinct_settings, unitaries_along
+from qdist.schema.axes import distinct_settings, unitaries_along
 from qdist.schema.pauli import PAULI
 from qdist.schema.povm import MISSING
 from qdist.schema.space import RecordSpace
@@ -46,8 +46,7 @@ class Likelihood:
 
     @cached_property
     def _settings(self) -> int:
-        is_suitable = self.space.has_bits and MISSING not in self.records
-        return len(distinct_settings(self.records)[0]) if is_suitable else 0
+        return len(distinct_settings(self.records)[0]) if _has_all_bits(self.space, self.records) else 0
 
     @cached_property
     def _by_shot(self) -> "ByShot":
@@ -102,13 +101,24 @@ class BySetting:
     """
 
     def __init__(self, space: RecordSpace, records: np.ndarray) -> None:
-        firsts, setting = distinct_settings(records)
-        axes, bits = axes_of_tokens(records[firsts]), (records % 2) @ (1 << np.arange(space.sites))[::-1]
-        cells, counts = np.unique((setting << space.sites) + bits, return_counts=True)
+        (firsts, setting), bits = self.settings_of(space, records), _bits(space, records)
+        outcomes = bits @ (1 << np.arange(space.sites))[::-1]
+        cells, counts = np.unique((setting << space.sites) + outcomes, return_counts=True)
         self.seen = Outcomes(*np.divmod(cells, 1 << space.sites), counts)
-        self.axes = torch.from_numpy(axes).float()
+        zeros = records[firsts] - bits[firsts]
+        effects = space.measurement.components_of(zeros)
+        if _has_all_bits(space, records):  # the chance of the basis is left out
+            effects = effects / (effects + space.measurement.components_of(zeros + 1))[..., :1]
+        lengths = np.linalg.norm(effects[..., 1:], axis=-1, keepdims=True)
+        axes = np.where(lengths > 0, effects[..., 1:] / lengths.clip(1e-300), [0, 0, 1])
+        self.effects = torch.from_numpy(effects).float()
+        """(S, L, 4), of each bit being 0."""
         self.unitaries = torch.from_numpy(unitaries_along(axes)).to(torch.complex64)
-        self.confusion = torch.from_numpy(space.measurement.bit_confusion()).float()
+
+    @staticmethod
+    def settings_of(space: RecordSpace, records: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """As `distinct_settings`. A record that is not all bits is a setting of its own, whose outcome is 0…0."""
+        return distinct_settings(records if _has_all_bits(space, records) else 2 * records.astype(np.int64))
 
     def total(self, tensors: list[Tensor], channels: Tensor) -> Tensor:
         vectors = reduce(lambda left, right: torch.tensordot(left, right, 1), tensors).flatten(1)
@@ -116,10 +126,19 @@ class BySetting:
 
     def _measured(self, channels: Tensor) -> tuple[Tensor, Tensor]:
         """The unitaries (S, L, 2, 2) of those axes, and P(bit read | bit) (S, L, 2, 2)."""
-        seen = torch.einsum("sla,lab->slb", self.axes, channels[:, 1:])
-        bias, length = seen[..., :1], seen[..., 1:].norm(dim=-1, keepdim=True)
-        along = torch.tensordot((seen[..., 1:] / length).to(torch.complex64), self.unitaries.new_tensor(PAULI[1:]), 1)
-        signs = torch.tensor([1.0, -1.0])
+        seen = torch.einsum("sla,lab->slb", self.effects, channels)
+        mean, length = seen[..., :1], seen[..., 1:].norm(dim=-1, keepdim=True)
+        axes = (seen[..., 1:] / length.clamp_min(1e-12)).to(torch.complex64)
+        along, signs = torch.tensordot(axes, self.unitaries.new_tensor(PAULI[1:]), 1), torch.tensor([1.0, -1.0])
         rows = self.unitaries + signs[:, None] * (self.unitaries[..., None] * along[:, :, None]).sum(-2)
-        misreading = (1 + signs[:, None] * (bias + signs * length)[..., None, :]) / 2
-        return rows / rows.abs().square().sum(-1, keepdim=True).sqrt(), self.confusion @ misreading
+        read_as_zero = mean + signs * length
+        misreading = torch.stack([read_as_zero, 1 - read_as_zero], -2)
+        return rows / rows.abs().square().sum(-1, keepdim=True).sqrt(), misreading
+
+
+def _has_all_bits(space: RecordSpace, records: np.ndarray) -> bool:
+    return space.has_bits and MISSING not in records
+
+
+def _bits(space: RecordSpace, records: np.ndarray) -> np.ndarray:
+    return records % 2 if _has_all_bits(space, records) else np.zeros_like(records)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
-from typing import Any
 
 import numpy as np
 import torch
@@ -13,6 +12,7 @@ from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
 
 from qdist.errors import QdistError
+from qdist.models.base import SizedByFit
 from qdist.models.records.base import Batch
 from qdist.models.records.born.machine import BornMachine
 from qdist.models.records.tomography.ansatz import Ansatz, Shape
@@ -43,7 +43,7 @@ class TomographySettings(Settings):
     """A factor on the most work that the fit may take. It counts operations, and not seconds."""
 
 
-class Tomography(BornMachine):
+class Tomography(SizedByFit, BornMachine):
     settings_type = TomographySettings
     settings: TomographySettings
     shapes: Tensor
@@ -108,11 +108,6 @@ class Tomography(BornMachine):
                 "is_cut_short": torch.tensor(searches[-1].is_cut_short),
             }
         )
-
-    def load_state_dict(self, state_dict: Any, *arguments: Any, **keywords: Any) -> Any:
-        for name, own in (*self.named_parameters(), *self.named_buffers()):
-            own.data = own.new_empty(state_dict.get(name, own).shape[:1] + own.shape[1:])
-        return super().load_state_dict(state_dict, *arguments, **keywords)
 
     @cached_property
     def fits(self) -> list[Ansatz]:

@@ -1,0 +1,1 @@
+"""A model that knows Schrödinger's equation: an initial state, a Hamiltonian and local noise, fitted to shots."""
