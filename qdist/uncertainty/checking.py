@@ -163,8 +163,12 @@ class FewStates(Checker):
     def _disagreement(self, conditions: np.ndarray, opinion: Opinion, shots: Measured) -> Disagreement:
         """With no other states to show its bias, a model counts for no more than the shots on what is doubtful."""
         found = super()._disagreement(conditions, opinion, shots)
-        doubt = np.where(self.traits.is_doubtful & np.isfinite(shots.noise), _DOUBT * shots.noise, 0)
+        doubt = np.where(self.traits.is_doubtful & np.isfinite(shots.noise), self._doubt * shots.noise, 0)
         return found._replace(prior=found.prior._replace(scatter=found.prior.scatter + doubt))
+
+    @property
+    def _doubt(self) -> float:
+        return _DOUBT
 
     def _comparable_precision(self, conditions: np.ndarray) -> np.ndarray:
         return np.zeros((len(conditions), len(self.teaching)))

@@ -25,6 +25,11 @@ class EvolvedStates(FewStates):
         variance = self._own_variance(opinion) + correction.variance
         return Smoothed(opinion.value + correction.value, variance, correction.scatter + opinion.sampling)
 
+    @property
+    def _doubt(self) -> float:
+        """It fades as more states can show a bias."""
+        return super()._doubt * min(1, (FEW_CONDITIONS - 1) / len(self.known.conditions)) ** 3
+
     def _comparable_precision(self, conditions: np.ndarray) -> np.ndarray:
         return np.tile((1 / self.known.noise).sum(0), (len(conditions), 1))
 

@@ -11,7 +11,7 @@ from qdist.cli import main
 from qdist.inference.loaded import LoadedModel, ModelShots
 from qdist.training.runs import RecordRun
 from tests.models.dynamics.machines import dataset, densities, deviations, product_state, random_chain, shots_of
-from tests.systems import PAULI6, chi_square_p, operator, outcome_probabilities, projector
+from tests.systems import PAULI6, chi_square_p, operator, outcome_probabilities, projector, reduced
 
 CHAIN, DEPHASING, TIMES = random_chain(4, 1), [0.1, 0.2, 0.15, 0.1], np.linspace(0, 2, 6)
 STRINGS = [{i: a} for i in range(4) for a in (1, 2, 3)]
@@ -66,6 +66,13 @@ def test_later_times_are_checked_as_far_as_the_backtest_reached_and_their_spread
     assert rms(errors[2]) < 0.03
     for own, bars in zip(errors, [*found["observables_error"][:2], found["observables_spread"][2]], strict=True):
         assert 0.4 < rms(own / bars) < 1.4
+
+
+def test_at_its_own_times_it_knows_an_entropy_better_than_those_shots_do(run):
+    found = run.predict({"t": TIMES}, subsystems=[[0, 1, 2]])
+    measured = qdist.estimate(dataset(CHAIN, "0101", TIMES, 4000, dephasing=DEPHASING), subsystems=[[0, 1, 2]])
+    truth = [[-np.log(np.linalg.norm(reduced(state, [0, 1, 2])) ** 2)] for state in exact(TIMES)]
+    assert rms(found["entropies"] - truth) < rms(found["entropies_error"]) * 1.5 < rms(measured["entropies_error"])
 
 
 def test_it_samples_scores_and_gives_its_state_at_any_time(run):
