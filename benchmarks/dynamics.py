@@ -35,12 +35,12 @@ def ions(folder):
 
 
 def _draw(paper, pairs, learned, errors):
-    figure = Figure(figsize=(8.6, 3.6), layout="constrained")
+    figure = Figure(figsize=(9, 3.6), layout="constrained")
     left, right = figure.subplots(1, 2)
     matrix = np.where(np.eye(len(paper)), np.nan, paper)
     matrix[pairs] = learned
     figure.colorbar(left.imshow(matrix, cmap="Blues", vmin=0), label="J, rad/ms")
-    left.set(title="learned (above) and published (below)", xlabel="ion", ylabel="ion")
+    left.set(title="above: learned; below: published", xlabel="ion", ylabel="ion")
     right.axline((0, 0), slope=1, color="0.7", linewidth=1)
     right.errorbar(paper[pairs], learned, errors, fmt="o", markersize=3, linewidth=1)
     right.set(title="the 45 pairs", xlabel="published J, rad/ms", ylabel="learned J, rad/ms")

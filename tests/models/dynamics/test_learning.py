@@ -72,7 +72,7 @@ def test_at_its_own_times_it_knows_an_entropy_better_than_those_shots_do(run):
     found = run.predict({"t": TIMES}, subsystems=[[0, 1, 2]])
     measured = qdist.estimate(dataset(CHAIN, "0101", TIMES, 4000, dephasing=DEPHASING), subsystems=[[0, 1, 2]])
     truth = [[-np.log(np.linalg.norm(reduced(state, [0, 1, 2])) ** 2)] for state in exact(TIMES)]
-    assert rms(found["entropies"] - truth) < rms(found["entropies_error"]) * 1.5 < rms(measured["entropies_error"])
+    assert rms(found["entropies"] - truth) < rms(found["entropies_error"]) < 0.8 * rms(measured["entropies_error"])
 
 
 def test_it_samples_scores_and_gives_its_state_at_any_time(run):
