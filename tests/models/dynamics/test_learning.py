@@ -151,6 +151,14 @@ def test_coefficients_may_grow_with_other_conditions(terms):
     assert found["observables_checked"].ravel().tolist() == [True, False]
 
 
+def test_a_term_that_is_not_considered_widens_the_bars_of_the_others():
+    listed = random_chain(3, 4)
+    data = dataset(listed | {"X0 Z1 X2": 0.22}, "010", TIMES, 6000)
+    found = qdist.train(data, settings={"model": {"terms": list(listed), "restarts": 0}}).parameters()
+    assert "earlier and later times disagree" in str(found)
+    assert 0.5 < np.abs(deviations(found, listed)[0]).max() < 4
+
+
 def test_where_no_hamiltonian_fits_the_shots_win_and_nothing_is_identified():
     ghz, times = projector(np.eye(8)[[0, 7]].sum(0) / 2**0.5), np.arange(5.0)
     states = [ghz, product_state("010"), np.eye(8) / 8, product_state("+r1"), ghz]

@@ -18,7 +18,7 @@ MISSES = 0.05
 """The misfit from which the model is not a description of the machine."""
 _UNBOUNDED = 100
 """On the broad variances. A coefficient is open if its error, with all terms that free, passes the largest of them."""
-_CHOICE_OF_TERMS = 1.15
+_CHOICE_OF_TERMS = 1.25
 """On all errors. The terms and the priors were chosen by the same shots, which a Gaussian around one fit leaves out."""
 _UNSEEN_DIFFERENCE, _UNSEEN_TERM = 0.4, 0.2
 _LOOSE = (0.4, 0.7)

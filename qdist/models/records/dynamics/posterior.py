@@ -142,7 +142,8 @@ def supported(
     information = information[np.ix_(considered, considered)]
     classes, is_bounded, most = classes[considered].clip(0), is_bounded[considered], broad[considered]
     least, variances = 1e-4 / (information.diagonal() + 1 / most), most
-    penalties = 1 + _SIGNIFICANCE * np.sqrt(2 / np.bincount(classes)[classes])
+    sizes = np.bincount(classes)[classes] / (1 + is_bounded)  # chance puts half of a bounded class on its bound
+    penalties = 1 + _SIGNIFICANCE * np.sqrt(2 / sizes)
     usual, is_live = most, np.ones(len(most), bool)
     for round in range(24):
         posterior = covariance(information, variances)
