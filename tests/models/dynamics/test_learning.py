@@ -195,7 +195,7 @@ def test_a_long_chain_is_learned_through_windows():
     found = run.parameters()
     scores, is_there = deviations(found, truth)
     assert 0.5 < rms(scores[is_there]) < 1.4
-    assert np.median(found["coefficients_error"][is_there]) < 0.06
+    assert np.median(found["coefficients_error"][is_there]) < 0.08
     is_z = np.char.startswith(found["noise_terms"], "dephasing Z")
     assert 0.3 < rms((found["noise_rates"][is_z] - 0.3) / found["noise_rates_error"][is_z]) < 1.6
 

@@ -180,7 +180,7 @@ class Dynamics(SizedByFit, ModelOfRecords):
         lines = [f"the shots support {found:,} of {len(self.unknowns.rows):,} terms; see `qdist parameters`"]
         if trust.misfit > MISSES:
             lines.append(f"it misses one- and two-site values by {trust.misfit:.2g} r.m.s.; try --model born")
-        if trust.last < 1:
+        elif trust.last < 1:
             lines.append(
                 f"fitted up to {name} = {clock.origin + clock.span * trust.last:.4g}; later states reach too far"
             )

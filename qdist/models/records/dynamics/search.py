@@ -19,7 +19,7 @@ from qdist.schema.pauli import Y
 
 _LATER = 1.8
 """The factor on the last time, from one stage to the next."""
-_FITS_WELL, _FITS_NEARLY = 0.02, 0.07
+_FITS_WELL, _FITS_NEARLY, _HOPELESS = 0.02, 0.07, 0.15
 _AMPLITUDES, _FEWEST_SETTINGS = 3_000_000, 4000
 _SHOTS = 6000
 """For the information."""
@@ -47,25 +47,25 @@ class Search:
     """Of a long chain's windows, in each stage so far."""
 
     def finished(self) -> Track:
-        """At the last time, or at the last that a chain's windows can follow."""
+        """At the last time; or at the last that a chain's windows can follow, or the first that no start can fit."""
         unknowns, best, tolerated = self.problem.unknowns, self._start(0.02), _FITS_WELL
         restarts = unknowns.settings.restarts_for(unknowns.space.sites)
         for stage, time in enumerate(self._times):
             if not unknowns.is_dense and not self._widen_windows(best.fit, time):
                 break
             best = self._further(best)
-            while restarts and (residuals := self._residuals(best)).misfit() > tolerated:
+            while (residuals := self._residuals(best)).misfit() > tolerated and restarts:
                 restarts -= 1
                 is_fresh = unknowns.is_dense and restarts % 2
                 rival = self._start(self.rng.uniform(0.2, 1)) if is_fresh else self._shaken(best, residuals)
                 while len(rival.losses) <= stage and not _is_behind(rival, best):
                     rival = self._further(rival)
                 gain = best.losses[-1] - rival.losses[-1] if len(rival.losses) > stage else -np.inf
-                if (
-                    abs(gain) < _SAME and residuals.misfit() < _FITS_NEARLY
-                ):  # the fault is the lumped noise, or the model
-                    tolerated = _FITS_NEARLY
+                if abs(gain) < _SAME and residuals.misfit() < _FITS_NEARLY:
+                    tolerated = _FITS_NEARLY  # found twice, so the fault is the lumped noise, or the model
                 best = rival if gain > _SAME else best  # evenly spaced times give a fast alias the same likelihood
+            if residuals.misfit() > _HOPELESS:
+                break
         return best
 
     @cached_property
