@@ -18,7 +18,7 @@ from qdist.training.runs import RecordRun
 def square_after_freezing_once(marker, _, item):
     if item == 1 and not marker.exists():
         marker.write_text(str(os.getpid()))
-        os.kill(os.getpid(), signal.SIGSTOP)
+        signal.raise_signal(signal.SIGSTOP)  # at this very thread, which could otherwise answer before it stops
     return item**2
 
 
