@@ -61,8 +61,7 @@ class LoadedModel:
     @property
     def horizon(self) -> Horizon | None:
         """Of a model that follows a law of motion."""
-        model = self.model
-        return self.model.horizon if isinstance(model, FitsTimes) else None
+        return self.model.horizon if issubclass(self.run.config.model_class, FitsTimes) else None
 
     @cached_property
     def device(self) -> Any:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial, reduce
 from itertools import accumulate
 
 import numpy as np
@@ -48,11 +48,9 @@ class DensityChain:
 
     def pauli_values(self, sites: Sequence[int]) -> np.ndarray:
         """⟨σ_a σ_b …⟩ (4, …, 4) on a few sites, in the order given."""
-        order, rows = sorted(sites), self.heads[min(sites)]
-        for site in range(order[0], order[-1] + 1):
-            tensor = self.tensors[site] @ self.traces[site] if site == order[-1] else self.tensors[site]
-            rows = np.tensordot(rows, tensor if site in order else tensor[:, 0], 1)
-        return rows.transpose([order.index(site) for site in sites])
+        order = sorted(sites)
+        values = reduce(partial(np.tensordot, axes=1), self.reduced_tensors(order))[0, ..., 0]
+        return values.transpose([order.index(site) for site in sites])
 
     def expectation(self, string: PauliString) -> float:
         if not string:

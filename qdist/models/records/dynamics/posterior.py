@@ -58,7 +58,7 @@ def mode(
     """By BFGS from Fisher's `information`, damped as by Marquardt, until a step promises less than `tolerance` nats."""
     free, point, damping = variances > 0, start, 0.0
     if start.theta[~free].any():
-        nearest = _nearest_mode(start, information, variances, limits.is_bounded)
+        nearest = _nearest_mode(start, information, variances, limits.least)
         is_near = (np.abs(nearest - start.theta) <= 2 * limits.radii).all()
         point = Point.at(nearest if is_near else start.theta * free, loss)
     precisions, least, radii = 1 / variances[free], limits.least[free], limits.radii[free]
@@ -113,12 +113,12 @@ def _newton_step(curvature: np.ndarray, gradient: np.ndarray, least: np.ndarray)
     return np.maximum(step, least)
 
 
-def _nearest_mode(point: Point, information: np.ndarray, variances: np.ndarray, is_bounded: np.ndarray) -> np.ndarray:
+def _nearest_mode(point: Point, information: np.ndarray, variances: np.ndarray, least: np.ndarray) -> np.ndarray:
     """That of the quadratic loss around this point, where the free values make up for those that go to 0."""
     free, theta = variances > 0, np.zeros(len(variances))
     gradient = (point.gradient - information @ point.theta)[free]
     curvature = information[np.ix_(free, free)] + np.diag(1 / variances[free])
-    theta[free] = _newton_step(curvature, gradient, np.where(is_bounded, 0, -np.inf)[free])
+    theta[free] = _newton_step(curvature, gradient, least[free])
     return theta
 
 

@@ -105,7 +105,9 @@ class Snapshot:
     def _some(self, key: tuple[str, int], is_kept: np.ndarray) -> "Snapshot":
         if is_kept.all():
             return self
-        return self._samples.setdefault(key, replace(self, records=self.records[is_kept]))
+        if key not in self._samples:
+            self._samples[key] = replace(self, records=self.records[is_kept])
+        return self._samples[key]
 
 
 def overdispersion(space: RecordSpace, records: np.ndarray) -> float:
